@@ -6,8 +6,11 @@
 
 /* Start from {0}, and end it, also after a failure. */
 typedef struct {
+  /* Its reader checks it and runs it as code. So it is private and is not synchronised, and it
+   * replaces a link rather than its target. */
+  bool is_cache_entry;
   otc_arena arena;
-  const char *path, *partial_path;
+  const char *path, *target, *partial_path;
   bool is_named; /* a file is at the partial path */
   FILE *stream;
 } otc_replacement;

@@ -1,9 +1,11 @@
 /* Compiles C kernels into shared objects by running the compiler that CC names. */
 #include "kernels/compiler.h"
 
+#include "base/leftovers.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +15,7 @@
 #include <unistd.h>
 
 enum { MAX_QUOTED_OUTPUT = 4000 };
+#define WORK_FOLDER "onnx-tc-compiling-"
 
 /* Contraction is off because a value that is recomputed must round alike each time: were `x * scale - max`
  * fused, a row of mask values would be left with a huge rounding error instead of 0. */
@@ -122,8 +125,11 @@ static otc_status compile_to(const c_compiler *compiler, const char *source, con
 static otc_status compile(const otc_compiler *base, const char *source, otc_image *out) {
   const char *temporary = getenv("TMPDIR");
   if (!temporary || !*temporary) temporary = P_tmpdir;
+  /* Once is enough, and the folder may be a large one. */
+  static atomic_flag has_tidied = ATOMIC_FLAG_INIT;
+  if (!atomic_flag_test_and_set(&has_tidied)) otc_remove_leftovers(temporary, WORK_FOLDER "??????");
   otc_arena scratch = {0};
-  char *folder = otc_arena_printf(&scratch, "%s/onnx-tc-XXXXXX", temporary);
+  char *folder = otc_arena_printf(&scratch, "%s/" WORK_FOLDER "XXXXXX", temporary);
   otc_status status;
   if (mkdtemp(folder)) {
     const char *path = otc_arena_printf(&scratch, "%s/kernels.so", folder);

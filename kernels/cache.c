@@ -1,6 +1,7 @@
 /* A file holds an image and then the digest of its key and bytes. */
 #include "kernels/cache.h"
 
+#include "base/replacement.h"
 #include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -13,8 +14,8 @@
 
 enum { MAX_CACHE_BYTES = 256 << 20, WRITES_PER_TRIM = 32 };
 
-/* Also of the files that a killed process left half written. The folder may hold others, which stay. */
-static const char our_files[] = "????????????????????????????????.kernel*";
+/* The folder may hold others, which stay. */
+static const char our_files[] = "????????????????????????????????.kernel";
 
 static const char *setting(const char *name) {
   const char *value = getenv(name);
@@ -32,19 +33,20 @@ static char *file_path(otc_arena *arena, const char *folder, otc_digest key) {
   return otc_arena_printf(arena, "%s/%016" PRIx64 "%016" PRIx64 ".kernel", folder, key.high, key.low);
 }
 
-static bool read_image(FILE *file, otc_digest key, otc_image *out) {
+static bool read_image(int file, otc_digest key, otc_image *out) {
   struct stat info;
   otc_digest stored;
-  if (fstat(fileno(file), &info) || info.st_size <= (off_t)sizeof stored || info.st_size > MAX_CACHE_BYTES)
+  if (fstat(file, &info) || info.st_size <= (off_t)sizeof stored || info.st_size > MAX_CACHE_BYTES)
     return false;
   size_t size = (size_t)info.st_size - sizeof stored;
   void *data = malloc(size);
-  if (!data || fread(data, size, 1, file) != 1 || fread(&stored, sizeof stored, 1, file) != 1 ||
+  if (!data || read(file, data, size) != (ssize_t)size ||
+      read(file, &stored, sizeof stored) != sizeof stored ||
       !otc_digest_equal(stored, otc_digest_bytes(key, data, size))) {
     free(data);
     return false;
   }
-  futimens(fileno(file), NULL); /* marks it as used */
+  futimens(file, NULL); /* marks it as used */
   *out = (otc_image){data, size};
   return true;
 }
@@ -52,9 +54,10 @@ static bool read_image(FILE *file, otc_digest key, otc_image *out) {
 bool otc_cache_read(otc_digest key, otc_image *out) {
   otc_arena scratch = {0};
   const char *folder = folder_path(&scratch);
-  FILE *file = folder ? fopen(file_path(&scratch, folder, key), "rbe") : NULL;
-  bool found = file && read_image(file, key, out);
-  if (file) fclose(file);
+  /* A named pipe would block. */
+  int file = folder ? open(file_path(&scratch, folder, key), O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+  bool found = file >= 0 && read_image(file, key, out);
+  if (file >= 0) close(file);
   otc_arena_release(&scratch);
   return found;
 }
@@ -68,22 +71,20 @@ static void make_folders(char *path) {
   }
 }
 
-static void write_image(otc_arena *arena, char *path, otc_digest key, const otc_image *image) {
+static otc_status write_image(otc_replacement *file, char *path, otc_digest key, const otc_image *image) {
   make_folders(path);
-  char *partial = otc_arena_printf(arena, "%s.XXXXXX", path);
-  int file = mkostemp(partial, O_CLOEXEC);
-  if (file < 0) return;
+  OTC_TRY(otc_begin_replacement(file, path));
   otc_digest digest = otc_digest_bytes(key, image->data, image->size);
-  bool written = write(file, image->data, image->size) == (ssize_t)image->size &&
-                 write(file, &digest, sizeof digest) == sizeof digest;
-  if (close(file) || !written || rename(partial, path)) unlink(partial);
+  fwrite(image->data, 1, image->size, file->stream);
+  fwrite(&digest, sizeof digest, 1, file->stream);
+  return otc_commit_replacement(file);
 }
 
 void otc_cache_write(otc_digest key, const otc_image *image) {
-  otc_arena scratch = {0};
-  const char *folder = folder_path(&scratch);
-  if (folder) write_image(&scratch, file_path(&scratch, folder, key), key, image);
-  otc_arena_release(&scratch);
+  otc_replacement file = {.is_cache_entry = true};
+  const char *folder = folder_path(&file.arena);
+  if (folder) otc_status_free(write_image(&file, file_path(&file.arena, folder, key), key, image));
+  otc_end_replacement(&file);
   if (key.low % WRITES_PER_TRIM == 0) otc_cache_trim(MAX_CACHE_BYTES);
 }
 

@@ -2,6 +2,7 @@
 #include "base/apply.h"
 #include "base/compare.h"
 #include "base/npy.h"
+#include "base/replacement.h"
 #include "graph/onnx/tensor_proto.h"
 #include <ctype.h>
 #include <errno.h>
@@ -10,6 +11,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 const char *otc_type_name(DLDataType type) {
   otc_dtype dtype = otc_dtype_from_dlpack(type);
@@ -91,34 +93,47 @@ otc_status otc_tensor_read_memory(const void *data, size_t size, DLManagedTensor
   return hand_over(&tensor, "", out);
 }
 
-static otc_status write_dense(const char *path, const char *name, const otc_tensor *tensor) {
-  bool npy = has_extension(path, ".npy");
-  if (!npy && !has_extension(path, ".pb")) return otc_fail("expected the extension .npy or .pb");
-  OTC_TRY(npy ? otc_npy_check_writable(tensor) : otc_proto_check_writable(tensor));
-  FILE *file = fopen(path, "wbe");
-  if (!file) return otc_fail("cannot create the file: %s", strerror(errno));
-  if (npy)
+static void print_tensor(FILE *file, const char *path, const char *name, const otc_tensor *tensor) {
+  if (has_extension(path, ".npy"))
     otc_npy_write(file, tensor);
   else
     otc_proto_write_file(file, name, tensor);
-  bool failed = ferror(file);
-  return fclose(file) || failed ? otc_fail("cannot write the file: %s", strerror(errno)) : OTC_OK;
 }
 
-static otc_status write_file(const char *path, const char *name, const DLTensor *tensor) {
-  otc_tensor view, copy;
-  OTC_TRY(otc_tensor_from_dlpack(tensor, &view));
-  if (otc_tensor_is_dense(&view)) return write_dense(path, name, &view);
-  OTC_TRY(dense_copy(&view, &copy));
-  otc_status status = write_dense(path, name, &copy);
-  free(copy.data);
+static otc_status write_to_pipe(const char *path, const char *name, const otc_tensor *tensor) {
+  FILE *file = fopen(path, "wbe");
+  if (file) print_tensor(file, path, name, tensor);
+  bool failed = !file || ferror(file);
+  return (file && fclose(file)) || failed ? otc_fail("cannot write %s: %s", path, strerror(errno)) : OTC_OK;
+}
+
+static otc_status write_dense(const char *path, const char *name, const otc_tensor *tensor) {
+  struct stat old;
+  if (stat(path, &old) == 0 && !S_ISREG(old.st_mode)) return write_to_pipe(path, name, tensor);
+  otc_replacement file = {0};
+  otc_status status = otc_begin_replacement(&file, path);
+  if (!status) print_tensor(file.stream, path, name, tensor);
+  if (!status) status = otc_commit_replacement(&file);
+  otc_end_replacement(&file);
   return status;
+}
+
+static otc_status check_writable(const char *path, const DLTensor *tensor, otc_tensor *view) {
+  OTC_TRY(otc_tensor_from_dlpack(tensor, view));
+  if (has_extension(path, ".npy")) return otc_npy_check_writable(view);
+  if (has_extension(path, ".pb")) return otc_proto_check_writable(view);
+  return otc_fail("expected the extension .npy or .pb");
 }
 
 otc_status otc_tensor_write(const char *path, const char *name, const DLTensor *tensor) {
   OTC_REQUIRE(path);
-  OTC_TRY(write_file(path, name, tensor), "%s", path);
-  return OTC_OK;
+  otc_tensor view, copy;
+  OTC_TRY(check_writable(path, tensor, &view), "%s", path);
+  if (otc_tensor_is_dense(&view)) return write_dense(path, name, &view);
+  OTC_TRY(dense_copy(&view, &copy), "%s", path);
+  otc_status status = write_dense(path, name, &copy);
+  free(copy.data);
+  return status;
 }
 
 /* ---- Scalars from text ---- */

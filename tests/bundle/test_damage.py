@@ -70,7 +70,7 @@ def test_an_export_that_cannot_finish_leaves_the_old_file(files, copy, dispositi
     )
     if disposition == signal.SIG_IGN:
         assert done.returncode == 1 and f"cannot write {copy}: File too large" in done.stderr
-        assert list(copy.parent.iterdir()) == [copy]
     else:
         assert done.returncode == -signal.SIGXFSZ
+    assert list(copy.parent.iterdir()) == [copy]
     assert copy.read_bytes() == files[1].read_bytes()
