@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include <stdalign.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,7 +20,7 @@ static void *take(otc_arena *arena, size_t bytes, bool zeroed) {
   if (!arena->block || bytes > arena->block->capacity - arena->used) {
     size_t capacity = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES, whole = sizeof *arena->block + capacity;
     struct otc_arena_block *block = zeroed && bytes > BLOCK_BYTES ? calloc(1, whole) : malloc(whole);
-    if (!block) abort();
+    if (!block) return NULL;
     block->previous = arena->block;
     block->capacity = capacity;
     *arena = (otc_arena){.block = block};
@@ -29,10 +30,23 @@ static void *take(otc_arena *arena, size_t bytes, bool zeroed) {
   return zeroed && bytes <= BLOCK_BYTES ? memset(memory, 0, bytes) : memory;
 }
 
-void *otc_arena_alloc(otc_arena *arena, size_t bytes) { return take(arena, bytes, true); }
+static void *or_abort(void *memory) {
+  if (memory) return memory;
+  fputs("onnx-tc: out of memory\n", stderr);
+  abort();
+}
+
+void *otc_arena_alloc(otc_arena *arena, size_t bytes) { return or_abort(take(arena, bytes, true)); }
+
+otc_status otc_arena_large(otc_arena *arena, const void *data, size_t bytes, void **out) {
+  *out = bytes <= PTRDIFF_MAX ? take(arena, bytes, !data) : NULL;
+  if (!*out) return otc_no_memory(bytes);
+  if (data) memcpy(*out, data, bytes);
+  return OTC_OK;
+}
 
 void *otc_arena_copy(otc_arena *arena, const void *data, size_t bytes) {
-  void *copy = take(arena, bytes, false);
+  void *copy = or_abort(take(arena, bytes, false));
   return bytes ? memcpy(copy, data, bytes) : copy;
 }
 

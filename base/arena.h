@@ -9,6 +9,8 @@ typedef struct {
 
 __attribute__((returns_nonnull)) void *otc_arena_alloc(otc_arena *arena, size_t bytes);
 __attribute__((returns_nonnull)) void *otc_arena_copy(otc_arena *arena, const void *data, size_t bytes);
+/* For what may be as large as a tensor: a copy of `data`, or zeros if that is NULL. It never aborts. */
+otc_status otc_arena_large(otc_arena *arena, const void *data, size_t bytes, void **out);
 char *otc_arena_printf(otc_arena *arena, const char *format, ...) OTC_PRINTF(2, 3);
 void otc_arena_release(otc_arena *arena);
 

@@ -18,6 +18,8 @@ otc_status otc_fail(const char *format, ...) {
   return (otc_status)otc_text_take(&text);
 }
 
+otc_status otc_no_memory(size_t bytes) { return otc_fail("out of memory: cannot allocate %zu bytes", bytes); }
+
 otc_status otc_context(otc_status status, const char *format, ...) {
   otc_text text = {0};
   va_list args;

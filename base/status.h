@@ -6,6 +6,7 @@
 #define OTC_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 __attribute__((returns_nonnull)) otc_status otc_fail(const char *format, ...) OTC_PRINTF(1, 2);
+__attribute__((returns_nonnull)) otc_status otc_no_memory(size_t bytes);
 /* Takes a failed status and gives it back with "context: " in front. */
 __attribute__((returns_nonnull)) otc_status otc_context(otc_status status, const char *format, ...)
     OTC_PRINTF(2, 3);

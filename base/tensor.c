@@ -55,7 +55,7 @@ otc_shape_label otc_shape_text(const otc_shape *shape) {
 otc_status otc_host_alloc(size_t bytes, void **out) {
   enum { HUGE_PAGE = 2 << 20 };
   if (posix_memalign(out, bytes >= HUGE_PAGE ? HUGE_PAGE : OTC_HOST_ALIGNMENT, bytes ? bytes : 1))
-    return otc_fail("out of memory: cannot allocate %zu bytes", bytes);
+    return otc_no_memory(bytes);
   /* Huge pages spare the TLB and let prefetchers run on. Only whole ones, so that they cost no memory. */
   if (bytes >= HUGE_PAGE) madvise(*out, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
   return OTC_OK;

@@ -172,7 +172,7 @@ otc_expr otc_copy_value(otc_builder *b, otc_expr old, const otc_expr *operands) 
   if (value.kind == OTC_VIEW) value.view = otc_arena_copy(arena, old->view, sizeof *old->view);
   if (value.kind == OTC_CONV) value.conv = otc_arena_copy(arena, old->conv, sizeof *old->conv);
   if (value.kind == OTC_CONST && !value.is_stored)
-    value.data = otc_arena_copy(arena, old->data, (size_t)otc_bytes(old));
+    otc_require(b, otc_arena_large(arena, old->data, (size_t)otc_bytes(old), (void **)&value.data));
   if (value.constant) {
     known = add_value(b, &value);
     otc_table_put(&b->graph->interned, arena, value.digest, known);

@@ -31,7 +31,9 @@ void otc_refuse(otc_builder *b, const char *format, ...) {
 void *otc_scratch(otc_builder *b, int64_t count, size_t size) {
   if (count < 0 || (size && (uint64_t)count > MAX_SCRATCH_BYTES / size))
     otc_refuse(b, "planning would need a table of %" PRId64 " elements, which is over 1 GiB", count);
-  return otc_arena_alloc(&b->graph->arena, (size_t)count * size);
+  void *memory;
+  otc_require(b, otc_arena_large(&b->graph->arena, NULL, (size_t)count * size, &memory));
+  return memory;
 }
 
 void otc_check_axis(otc_builder *b, otc_expr x, int axis) {

@@ -19,7 +19,8 @@ void otc_call_pointers(const otc_plan *plan, const otc_plan_step *s, void *point
 static otc_status refresh_table(otc_plan *plan, otc_plan_step *s) {
   void *pointers[OTC_CALL_SLOTS], **table = &s->tabulated[OTC_CALL_TABLE];
   if (!*table) OTC_TRY(otc_plan_alloc(plan, s->routine->table_bytes, table));
-  if (!s->table_staging) s->table_staging = otc_arena_alloc(&plan->arena, s->routine->table_bytes);
+  if (!s->table_staging)
+    OTC_TRY(otc_arena_large(&plan->arena, NULL, s->routine->table_bytes, &s->table_staging));
   otc_call_pointers(plan, s, pointers);
   if (memcmp(pointers, s->tabulated, sizeof pointers) == 0) return OTC_OK;
   s->routine->tabulate(s->routine, pointers, s->table_staging);

@@ -5,18 +5,18 @@
 
 #define TYPE(name) ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__##name
 
-static void set_ints(otc_arena *arena, otc_attr *attr, otc_attr_kind kind, const int64_t *ints,
-                     size_t count) {
+static otc_status set_ints(otc_arena *arena, otc_attr *attr, otc_attr_kind kind, const int64_t *ints,
+                           size_t count) {
   attr->kind = kind;
   attr->count = (int)count;
-  attr->ints = otc_arena_copy(arena, ints, count * sizeof *ints);
+  return otc_arena_large(arena, ints, count * sizeof *ints, (void **)&attr->ints);
 }
 
-static void set_floats(otc_arena *arena, otc_attr *attr, otc_attr_kind kind, const float *floats,
-                       size_t count) {
+static otc_status set_floats(otc_arena *arena, otc_attr *attr, otc_attr_kind kind, const float *floats,
+                             size_t count) {
   attr->kind = kind;
   attr->count = (int)count;
-  attr->floats = otc_arena_copy(arena, floats, count * sizeof *floats);
+  return otc_arena_large(arena, floats, count * sizeof *floats, (void **)&attr->floats);
 }
 
 /* Returns the obstacle, if there is one. */
@@ -68,10 +68,10 @@ otc_status otc_proto_read_attribute(otc_model *model, const Onnx__AttributeProto
     return otc_fail("it refers to the attribute '%s' of a function, outside any function",
                     proto->ref_attr_name);
   switch (proto->type) {
-  case TYPE(INT): set_ints(arena, out, OTC_ATTR_INT, &proto->i, 1); break;
-  case TYPE(INTS): set_ints(arena, out, OTC_ATTR_INTS, proto->ints, proto->n_ints); break;
-  case TYPE(FLOAT): set_floats(arena, out, OTC_ATTR_FLOAT, &proto->f, 1); break;
-  case TYPE(FLOATS): set_floats(arena, out, OTC_ATTR_FLOATS, proto->floats, proto->n_floats); break;
+  case TYPE(INT): return set_ints(arena, out, OTC_ATTR_INT, &proto->i, 1);
+  case TYPE(INTS): return set_ints(arena, out, OTC_ATTR_INTS, proto->ints, proto->n_ints);
+  case TYPE(FLOAT): return set_floats(arena, out, OTC_ATTR_FLOAT, &proto->f, 1);
+  case TYPE(FLOATS): return set_floats(arena, out, OTC_ATTR_FLOATS, proto->floats, proto->n_floats);
   case TYPE(STRING): *obstacle = set_strings(arena, out, OTC_ATTR_STRING, &proto->s, 1); break;
   case TYPE(STRINGS):
     *obstacle = set_strings(arena, out, OTC_ATTR_STRINGS, proto->strings, proto->n_strings);

@@ -168,13 +168,16 @@ static otc_status trim_message(trimmer *t, const ProtobufCMessageDescriptor *typ
 typedef struct {
   size_t left;
   bool exhausted;
+  size_t refused; /* by the system */
 } heap_budget;
 
 static void *budgeted_alloc(void *context, size_t bytes) {
   heap_budget *budget = context;
-  void *memory = bytes <= budget->left ? malloc(bytes) : NULL;
-  if (memory) budget->left -= bytes;
-  budget->exhausted |= !memory;
+  budget->exhausted |= bytes > budget->left;
+  if (budget->exhausted) return NULL;
+  budget->left -= bytes;
+  void *memory = malloc(bytes);
+  if (!memory) budget->refused = bytes;
   return memory;
 }
 
@@ -190,6 +193,7 @@ static otc_status unpack_copy(trimmer *t, const ProtobufCMessageDescriptor *type
   ProtobufCAllocator allocator = {budgeted_alloc, budgeted_free, &budget};
   *out = protobuf_c_message_unpack(type, &allocator, t->size, t->copy);
   if (*out) return OTC_OK;
+  if (budget.refused) return otc_no_memory(budget.refused);
   if (budget.exhausted)
     return otc_fail("the file's structure does not fit in the %zu MB allowed for its size", limit >> 20);
   return otc_fail("this is not %s, or it is damaged: a field cannot be decoded", t->what);

@@ -56,17 +56,18 @@ static Otcb__Target *target_named(otc_export *e, const char *name) {
 }
 
 /* A whole model's plan holds for the values of its pinned inputs; segments are found by their own keys. */
-static void write_inputs(otc_arena *arena, const otc_bindings *bindings, const otc_plan *whole,
-                         Otcb__Case *out) {
+static otc_status write_inputs(otc_arena *arena, const otc_bindings *bindings, const otc_plan *whole,
+                               Otcb__Case *out) {
   for (int i = 0; i < bindings->model->inputs.count; i++) {
     Otcb__Case__Input *input = OTC_ADD_MESSAGE(arena, out, inputs, case__input);
     const otc_tensor *tensor = &bindings->feeds[i].tensor;
     if (!bindings->feeds[i].bound) continue;
     input->type = (char *)otc_dtypes[tensor->dtype].name;
     OTC_SET_ARRAY(arena, input, shape, tensor->shape.dims, tensor->shape.rank);
-    size_t bytes = whole && whole->inputs[i].pinned ? otc_tensor_bytes(tensor) : 0;
-    input->values = (ProtobufCBinaryData){bytes, otc_arena_copy(arena, tensor->data, bytes)};
+    input->values.len = whole && whole->inputs[i].pinned ? otc_tensor_bytes(tensor) : 0;
+    OTC_TRY(otc_arena_large(arena, tensor->data, input->values.len, (void **)&input->values.data));
   }
+  return OTC_OK;
 }
 
 /* Were a conv's routine gone, another size would choose another layout for its weights. */
@@ -86,7 +87,7 @@ static otc_status write_case(otc_export *e, otc_session *session, const otc_cour
   if (otc_table_get(&e->cases, key)) return OTC_OK;
   Otcb__Case *added = OTC_ADD_MESSAGE(&e->arena, target, cases, case);
   otc_table_put(&e->cases, &e->arena, key, added);
-  write_inputs(&e->arena, &session->bindings, whole, added);
+  OTC_TRY(write_inputs(&e->arena, &session->bindings, whole, added));
   added->segmented = !whole;
   for (int i = 0; i < course->plans.count; i++) {
     otc_plan *plan = course->plans.at[i];

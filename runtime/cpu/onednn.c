@@ -135,21 +135,22 @@ static const otc_onednn_choice *choice_for_weights(const library *l, otc_digest 
   return NULL;
 }
 
-static void arrange_packing(library *l, routine *r, const otc_call *call) {
+static otc_status arrange_packing(library *l, routine *r, const otc_call *call) {
   const otc_onednn_choice *c = &r->choice;
   if (call->constant_weights) {
     LIST_INSERT_HEAD(&l->packers, r, link);
     r->base.packed_bytes = (size_t)c->stored.bytes;
     r->base.packing = otc_digest_bytes(weight_form(&c->problem), &c->stored, sizeof c->stored);
-    if (!otc_onednn_repacks(c)) return;
-    r->repacking = otc_onednn_plan_repacking(&r->arena, &c->problem.call.operands[OTC_CALL_W].shape,
-                                             &c->stored, &c->layout);
+    if (!otc_onednn_repacks(c)) return OTC_OK;
+    OTC_TRY(otc_onednn_plan_repacking(&r->arena, &c->problem.call.operands[OTC_CALL_W].shape, &c->stored,
+                                      &c->layout, &r->repacking));
   } else {
     const otc_operand *w = &call->operands[OTC_CALL_W];
     r->changing_weights = (otc_tensor){OTC_F32, w->shape};
     memcpy(r->changing_weights.strides, w->strides, sizeof w->strides);
   }
   r->scratchpad_offset = (size_t)otc_ceil_div(c->layout.bytes, OTC_HOST_ALIGNMENT) * OTC_HOST_ALIGNMENT;
+  return OTC_OK;
 }
 
 static otc_status make_operands(const library *l, routine *r) {
@@ -180,8 +181,8 @@ static otc_status prepare(otc_library *base, const otc_call *call, otc_routine *
   const otc_onednn_choice *earlier = call->constant_weights ? choice_for_weights(l, r->weights) : NULL;
   otc_status status = otc_onednn_choose(l->engine, &problem, earlier, &r->choice);
   if (!status && r->choice.description) {
-    if (problem.packs) arrange_packing(l, r, call);
-    status = make_operands(l, r);
+    if (problem.packs) status = arrange_packing(l, r, call);
+    if (!status) status = make_operands(l, r);
   }
   if (!status && r->choice.description)
     *out = &r->base;

@@ -40,8 +40,8 @@ typedef struct {
 } otc_onednn_repacking;
 
 /* The result refers to `arena` and `to`. */
-otc_onednn_repacking otc_onednn_plan_repacking(otc_arena *arena, const otc_shape *shape,
-                                               const otc_blocked_layout *from, const otc_blocked_layout *to);
+otc_status otc_onednn_plan_repacking(otc_arena *arena, const otc_shape *shape, const otc_blocked_layout *from,
+                                     const otc_blocked_layout *to, otc_onednn_repacking *out);
 void otc_onednn_repack(const otc_onednn_repacking *repacking, const float *from, float *to);
 
 typedef struct {

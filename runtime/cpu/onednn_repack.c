@@ -21,14 +21,15 @@ static int64_t common_piece(const otc_blocked_layout *from, const otc_blocked_la
   return piece;
 }
 
-otc_onednn_repacking otc_onednn_plan_repacking(otc_arena *arena, const otc_shape *shape,
-                                               const otc_blocked_layout *from, const otc_blocked_layout *to) {
-  otc_onednn_repacking repacking = {*shape, to, common_piece(from, to)};
+otc_status otc_onednn_plan_repacking(otc_arena *arena, const otc_shape *shape, const otc_blocked_layout *from,
+                                     const otc_blocked_layout *to, otc_onednn_repacking *out) {
+  *out = (otc_onednn_repacking){*shape, to, common_piece(from, to)};
   for (int axis = 0; axis < shape->rank; axis++) {
-    repacking.offsets[axis] = OTC_NEW(arena, int64_t, shape->dims[axis]);
-    for (int64_t i = 0; i < shape->dims[axis]; i++) repacking.offsets[axis][i] = offset_along(from, axis, i);
+    size_t bytes = (size_t)shape->dims[axis] * sizeof(int64_t);
+    OTC_TRY(otc_arena_large(arena, NULL, bytes, (void **)&out->offsets[axis]));
+    for (int64_t i = 0; i < shape->dims[axis]; i++) out->offsets[axis][i] = offset_along(from, axis, i);
   }
-  return repacking;
+  return OTC_OK;
 }
 
 /* `at` is where the enclosing loops stand on each axis, and `from` points at that element. */

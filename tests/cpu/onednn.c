@@ -309,8 +309,9 @@ static void repacking_changes_blocks_and_pads_with_zeros(void **state) {
               (float)(1 + row * COLUMNS + column);
     }
     otc_arena arena = {0};
-    otc_onednn_repacking repacking =
-        otc_onednn_plan_repacking(&arena, &(otc_shape){2, {ROWS, COLUMNS}}, &layouts[0], &layouts[1]);
+    otc_onednn_repacking repacking;
+    expect_ok(otc_onednn_plan_repacking(&arena, &(otc_shape){2, {ROWS, COLUMNS}}, &layouts[0], &layouts[1],
+                                        &repacking));
     memset(actual, 0xff, sizeof actual);
     otc_onednn_repack(&repacking, data[0], actual);
     assert_memory_equal(actual, data[1], (size_t)layouts[1].bytes);
