@@ -23,7 +23,7 @@ static void *take(otc_arena *arena, size_t bytes, bool zeroed) {
     if (!block) return NULL;
     block->previous = arena->block;
     block->capacity = capacity;
-    *arena = (otc_arena){.block = block};
+    *arena = (otc_arena){.block = block, .bytes = arena->bytes + whole};
   }
   void *memory = arena->block->bytes + arena->used;
   arena->used += bytes;

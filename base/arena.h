@@ -4,7 +4,8 @@
 
 typedef struct {
   struct otc_arena_block *block;
-  size_t used;
+  size_t used;  /* of that block */
+  size_t bytes; /* of all blocks */
 } otc_arena;
 
 __attribute__((returns_nonnull)) void *otc_arena_alloc(otc_arena *arena, size_t bytes);

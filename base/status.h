@@ -5,6 +5,8 @@
 #define OTC_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #define OTC_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+/* Messages quote files, so control characters are spelled \xNN. Line breaks stay only if the format has one.
+ */
 __attribute__((returns_nonnull)) otc_status otc_fail(const char *format, ...) OTC_PRINTF(1, 2);
 __attribute__((returns_nonnull)) otc_status otc_no_memory(size_t bytes);
 /* Takes a failed status and gives it back with "context: " in front. */

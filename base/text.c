@@ -19,6 +19,20 @@ void otc_text_append(otc_text *text, const char *bytes, size_t size) {
   text->data[text->size] = '\0';
 }
 
+void otc_text_show(otc_text *text, const char *bytes, size_t size) {
+  const unsigned char *c = (const unsigned char *)bytes;
+  size_t done = 0;
+  for (size_t i = 0; i < size; i++) {
+    bool is_c1 = c[i] == 0xC2 && i + 1 < size && c[i + 1] >= 0x80 && c[i + 1] < 0xA0;
+    if (!is_c1 && c[i] >= 0x20 && c[i] != 0x7F) continue;
+    otc_text_append(text, bytes + done, i - done);
+    otc_text_printf(text, "%s\\x%02x", is_c1 ? "\\xc2" : "", c[i + is_c1]);
+    i += is_c1;
+    done = i + 1;
+  }
+  otc_text_append(text, bytes + done, size - done);
+}
+
 void otc_text_vprintf(otc_text *text, const char *format, va_list args) {
   char *piece = NULL;
   int size = vasprintf(&piece, format, args);

@@ -7,6 +7,7 @@
 #include <minizip/unzip.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 bool is_archive(const char *path) { return fnmatch("*.npz", path, FNM_CASEFOLD) == 0; }
@@ -19,13 +20,15 @@ static bool extract(unzFile archive, char *data, size_t size) {
   return unzCloseCurrentFile(archive) == UNZ_OK && done == size; /* closing checks the CRC */
 }
 
-static bool read_member(unzFile archive, tensor_files *list) {
+static bool read_member(unzFile archive, uint64_t archive_bytes, tensor_files *list) {
+  enum { BEST_DEFLATION = 1032 };
   char name[PATH_MAX] = "";
   unz_file_info64 info;
   if (unzGetCurrentFileInfo64(archive, &info, name, sizeof name - 1, NULL, 0, NULL, 0) != UNZ_OK)
     return fail("its list of arrays is damaged");
   if (fnmatch("*.npy", name, 0) != 0) return fail("it holds '%s', which is not a .npy file", name);
   name[strlen(name) - strlen(".npy")] = '\0';
+  if (info.uncompressed_size / BEST_DEFLATION > archive_bytes) return fail("array '%s': it is damaged", name);
   char *data = malloc(info.uncompressed_size ? info.uncompressed_size : 1);
   tensor_file *file = &list->files[list->count];
   bool ok =
@@ -39,7 +42,7 @@ static bool read_member(unzFile archive, tensor_files *list) {
   return true;
 }
 
-static bool read_members(unzFile archive, tensor_files *out) {
+static bool read_members(unzFile archive, uint64_t archive_bytes, tensor_files *out) {
   enum { MAX_ARRAYS = 1 << 20 };
   unz_global_info64 info;
   if (unzGetGlobalInfo64(archive, &info) != UNZ_OK || info.number_entry > MAX_ARRAYS)
@@ -48,17 +51,18 @@ static bool read_members(unzFile archive, tensor_files *out) {
   while (out->count < info.number_entry) {
     if ((out->count ? unzGoToNextFile : unzGoToFirstFile)(archive) != UNZ_OK)
       return fail("its list of arrays is damaged");
-    if (!read_member(archive, out)) return false;
+    if (!read_member(archive, archive_bytes, out)) return false;
   }
   return true;
 }
 
 bool read_archive(const char *path, tensor_files *out) {
   *out = (tensor_files){0};
-  if (access(path, R_OK)) return fail("cannot open %s: %s", path, strerror(errno));
+  struct stat file;
+  if (access(path, R_OK) || stat(path, &file)) return fail("cannot open %s: %s", path, strerror(errno));
   unzFile archive = unzOpen64(path);
   if (!archive) return fail("%s: this is not a .npz file, or it is empty or truncated", path);
-  bool ok = read_members(archive, out) || fail_within("%s", path);
+  bool ok = read_members(archive, (uint64_t)file.st_size, out) || fail_within("%s", path);
   unzClose(archive);
   return ok;
 }

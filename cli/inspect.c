@@ -35,8 +35,7 @@ static void report_unsupported(const otc_model *model) {
 }
 
 static void report_step(size_t index, const otc_step_info *step) {
-  char *names = formatted("%s", "");
-  for (size_t i = 0; i < step->node_count; i++) append(&names, ", ", step->nodes[i]);
+  char *names = join(step->nodes, step->node_count);
   const char *origin = step->options_origin;
   report_line("%5zu  %-7s  %s, %" PRId64 " bytes%s%s", index, step->kind, step->detail, step->bytes,
               origin ? ", options: " : "", origin ? origin : "");

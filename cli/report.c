@@ -37,6 +37,14 @@ void append(char **list, const char *separator, const char *item) {
   *list = longer;
 }
 
+char *join(const char *const *items, size_t count) {
+  size_t bytes = 1;
+  for (size_t i = 0; i < count; i++) bytes += strlen(items[i]) + strlen(", ");
+  char *list = allocate(bytes, 1), *end = list;
+  for (size_t i = 0; i < count; i++) end = stpcpy(stpcpy(end, i ? ", " : ""), items[i]);
+  return list;
+}
+
 /* ---- Escaping ---- */
 
 /* The length of the UTF-8 character at `text`, or 0. Jansson is the judge, since it must accept the result.
@@ -66,7 +74,7 @@ static char *escaped(const char *text, layout how) {
   char *result = allocate(strlen(text) + 1, sizeof "\\xNN"), *end = result;
   while (*text) {
     size_t length = character_length(text);
-    bool is_layout = how != ONE_LINE && (*text == '\n' || *text == '\t');
+    bool is_layout = how != ONE_LINE && *text == '\n';
     if (length == 0 || (how != FOR_JSON && !is_layout && is_control(text))) {
       end += sprintf(end, "\\x%02x", (unsigned char)*text++);
       continue;
@@ -94,6 +102,21 @@ json_t *json_text(const char *text) {
   return string;
 }
 
+static int write_without_del(const char *bytes, size_t size, void *file) {
+  for (const char *c = bytes; c < bytes + size; c++)
+    if (*c == 0x7F)
+      fputs("\\u007F", file);
+    else
+      putc(*c, file);
+  return 0;
+}
+
+/* Jansson escapes every control character but DEL. */
+void write_json(const json_t *value, FILE *file, size_t flags) {
+  json_dump_callback(value, write_without_del, file, flags | JSON_ENSURE_ASCII);
+  putc('\n', file);
+}
+
 /* ---- Results ---- */
 
 void report_begin(bool json) { document = json ? or_exit(json_object()) : NULL; }
@@ -104,8 +127,7 @@ int report_end(bool succeeded) {
     report_key("error", json_text(failure));
   }
   if (document) {
-    json_dumpf(document, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-    putchar('\n');
+    write_json(document, stdout, JSON_INDENT(2));
     json_decref(document);
   }
   if (fflush(stdout) != 0 || ferror(stdout)) {
@@ -156,23 +178,32 @@ void library_notice(void *context, const char *text) {
 
 /* ---- Failures ---- */
 
-bool fail(const char *format, ...) {
-  FORMAT_ARGUMENTS(message, format);
+/* Takes the message. Its line breaks are shown, so they must not be a file's. */
+static bool fail_with(char *message) {
   free(failure);
   failure = message;
   return false;
 }
 
+bool fail(const char *format, ...) {
+  FORMAT_ARGUMENTS(message, format);
+  fail_with(printable(message));
+  free(message);
+  return false;
+}
+
 bool check(otc_status status) {
   if (status == OTC_OK) return true;
-  fail("%s", otc_status_message(status));
+  fail_with(formatted("%s", otc_status_message(status)));
   otc_status_free(status);
   return false;
 }
 
 bool fail_within(const char *format, ...) {
   FORMAT_ARGUMENTS(context, format);
-  fail("%s: %s", context, failure);
+  char *safe = printable(context);
+  fail_with(formatted("%s: %s", safe, failure));
+  free(safe);
   free(context);
   return false;
 }

@@ -37,6 +37,8 @@ void forget_failure(void);
 json_t *json_text(const char *text);
 /* The same as a C string that the caller frees, with control characters spelled that way too. */
 char *printable(const char *text);
+/* In ASCII with no control character but its own line breaks, of which one ends it. */
+void write_json(const json_t *value, FILE *file, size_t flags);
 /* An object with the keys that inspect and bench share. */
 json_t *json_step(otc_session *session, size_t index);
 
@@ -45,6 +47,8 @@ void *allocate(size_t count, size_t size);
 PRINTF_LIKE char *formatted(const char *format, ...);
 /* Appends to a string from `formatted`, after `separator` unless it is empty. */
 void append(char **list, const char *separator, const char *item);
+/* "a, b", in linear time: a step may have a million nodes. */
+char *join(const char *const *items, size_t count);
 /* "float32[batch, 3, ?]". `dim_names` may be NULL. */
 char *describe_tensor(DLDataType type, int rank, const int64_t *shape, const char *const *dim_names);
 /* The same as an object with the keys name (unless that is NULL), type and shape. */

@@ -4,14 +4,16 @@
 #include "graph/operator.h"
 #include "tc/errors.h"
 
-enum { MAX_HASHED_BYTES = 512 };
+/* SequenceMap and a batched Scan always unroll, and nested ones multiply, although equal values take no room.
+ */
+enum { MAX_SUBGRAPH_WORK = 1 << 22 };
 
 const otc_node *otc_current_node(const otc_builder *b) { return b->node; }
 int otc_opset(const otc_builder *b) { return b->node->opset; }
 
 /* The tensor that it is read for stands for a large one, which so stays unread in the file. */
 static otc_expr stored_constant(otc_builder *b, const otc_tensor *stored, int tensor) {
-  if (otc_tensor_bytes(stored) <= MAX_HASHED_BYTES)
+  if (otc_tensor_bytes(stored) <= OTC_MAX_HASHED_BYTES)
     return otc_constant(b, stored->dtype, &stored->shape, stored->data ? stored->data : "");
   otc_value value = {OTC_CONST, stored->dtype, stored->shape, .data = stored->data, .is_stored = true};
   value.deferred = otc_is_deferred(b->graph->model, stored->data);
@@ -83,6 +85,10 @@ void otc_build_subgraph(otc_builder *b, const otc_body *body, const otc_expr *in
   otc_graph *graph = b->graph;
   const otc_node *holder = b->node;
   const otc_origin *origin = b->origin;
+  graph->subgraph_work +=
+      (int64_t)body->end_node - body->first_node + body->inputs.count + body->outputs.count;
+  if (graph->subgraph_work > MAX_SUBGRAPH_WORK)
+    otc_refuse(b, "the subgraphs unroll to more than %d nodes, inputs and outputs", MAX_SUBGRAPH_WORK);
   for (int tensor = body->first_tensor; tensor < body->end_tensor; tensor++) graph->tensors[tensor] = NULL;
   for (int i = 0; i < body->inputs.count; i++) set_tensor(graph, body->inputs.at[i].tensor, inputs[i]);
   for (int i = 0; captures && i < body->captures.count; i++)

@@ -27,7 +27,11 @@ typedef struct {
   const struct otc_body *graph;
 } otc_attr;
 
-/* A stored tensor whose elements are kept in another form. Its `data` is then the address of this. */
+/* A stored tensor of up to this size is read while a graph is built. */
+enum { OTC_MAX_HASHED_BYTES = 512 };
+
+/* A larger stored tensor of floats, whose elements are kept in another form. Its `data` is then the address
+ * of this. */
 typedef struct otc_deferred {
   otc_status (*restore)(const struct otc_deferred *deferred, const otc_tensor *to);
 } otc_deferred;

@@ -122,6 +122,7 @@ typedef struct {
   otc_expr random_state; /* uint64: the seed, and a stream */
   int draws;             /* of random states */
   int nodes_written;     /* a loop's count for each unrolled iteration */
+  int64_t subgraph_work; /* their nodes and ports, each time that they were built */
 } otc_graph;
 
 /* Writes every node of the model in primitives. If that takes values that the model computes, `runner`

@@ -2,6 +2,7 @@
 #include "graph/primitives.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static const char *const primitive_names[] = {
     [OTC_INPUT] = "input",   [OTC_CONST] = "constant",     [OTC_IOTA] = "iota",     [OTC_MAP] = "map",
@@ -19,11 +20,17 @@ static void print_list(otc_text *out, const char *name, const int64_t *numbers, 
   otc_text_printf(out, "]");
 }
 
+static void print_name(otc_text *out, const char *before, const char *name, const char *after) {
+  otc_text_printf(out, "%s", before);
+  otc_text_show(out, name, strlen(name));
+  otc_text_printf(out, "%s", after);
+}
+
 static void print_parameters(const otc_graph *graph, otc_expr value, otc_text *out) {
   int rank = value->shape.rank;
   otc_scalar number;
   switch (value->kind) {
-  case OTC_INPUT: otc_text_printf(out, " '%s'", graph->inputs.at[value->input].name); break;
+  case OTC_INPUT: print_name(out, " '", graph->inputs.at[value->input].name, "'"); break;
   case OTC_ATTENTION:
     otc_text_printf(out, " scale=%.9g%s", value->scale, value->causal ? " causal" : "");
     break;
@@ -62,11 +69,12 @@ void otc_graph_print(const otc_graph *graph, otc_text *out) {
       otc_text_printf(out, "%s %%%d", i ? "," : "", value->operands[i]->id);
     print_parameters(graph, value, out);
     for (const otc_origin *origin = value->origin; origin && !value->constant; origin = origin->next)
-      otc_text_printf(out, "%s%s", origin == value->origin ? "  # " : ", ",
-                      graph->model->nodes.at[origin->node].name);
+      print_name(out, origin == value->origin ? "  # " : ", ", graph->model->nodes.at[origin->node].name, "");
     otc_text_printf(out, "\n");
   }
-  for (int i = 0; i < graph->outputs.count; i++)
-    otc_text_printf(out, "output '%s' = %%%d\n", graph->output_names.at[i], graph->outputs.at[i]->id);
+  for (int i = 0; i < graph->outputs.count; i++) {
+    print_name(out, "output '", graph->output_names.at[i], "'");
+    otc_text_printf(out, " = %%%d\n", graph->outputs.at[i]->id);
+  }
   otc_arena_release(&scratch);
 }

@@ -15,6 +15,9 @@ static otc_status find(const char *file, const char *name, survey *found) {
   otc_tc_lexer lexer = otc_tc_lex(file, file);
   if (!otc_tc_token_is(lexer.token, "def")) return otc_tc_unexpected(&lexer, "'def'");
   while (lexer.token.kind != OTC_TC_END) {
+    /* All the rest is inside it, and each further one would be searched to the end again. */
+    if (otc_tc_token_is(lexer.token, "/*") && found->chosen) break;
+    if (otc_tc_token_is(lexer.token, "/*")) return otc_tc_unexpected(&lexer, "'def'");
     otc_tc_token token = otc_tc_take(&lexer);
     if (!otc_tc_token_is(token, "def")) continue;
     if (lexer.token.kind != OTC_TC_NAME) return otc_tc_unexpected(&lexer, "the comprehension's name");
@@ -30,6 +33,7 @@ static otc_status find(const char *file, const char *name, survey *found) {
 
 otc_status otc_tc_parse_named(const char *file, const char *name, otc_tc *out) {
   *out = (otc_tc){0};
+  if (strlen(file) > OTC_TC_MAX_TEXT_BYTES) return otc_fail("a comprehension's text has at most 1 MiB");
   survey found = {0};
   otc_status status = find(file, name, &found);
   otc_text_release(&found.names);

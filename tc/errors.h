@@ -12,3 +12,5 @@ __attribute__((returns_nonnull)) otc_status otc_tc_error_in(otc_status status, c
 
 #define OTC_BYTE_ORDER_MARK "\xef\xbb\xbf"
 static inline bool otc_continues_character(char c) { return (c & 0xc0) == 0x80; }
+/* Takes any status, and gives it back with no caret, for a list. */
+otc_status otc_tc_error_in_one_line(otc_status status);

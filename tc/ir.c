@@ -37,6 +37,8 @@ static const otc_tc_expr *intern(otc_tc *tc, otc_tc_expr expr, const char *name)
   const otc_tc_expr *known = otc_table_get(&tc->interned, expr.digest);
   if (known) return known;
   expr.args = otc_arena_copy(&tc->arena, expr.args, (size_t)expr.arg_count * sizeof(otc_tc_expr *));
+  for (int i = 0; i < expr.arg_count; i++)
+    if (expr.depth <= expr.args[i]->depth) expr.depth = expr.args[i]->depth + 1;
   expr.serial = tc->expr_count++;
   known = otc_arena_copy(&tc->arena, &expr, sizeof expr);
   otc_table_put(&tc->interned, &tc->arena, expr.digest, known);

@@ -24,6 +24,7 @@ typedef struct otc_tc_expr {
   otc_scalar literal;
   int arg_count;
   const struct otc_tc_expr *const *args;
+  int depth;  /* 0 without operands */
   int serial; /* its position among the comprehension's expressions, for side tables */
   otc_digest digest;
 } otc_tc_expr;
@@ -88,6 +89,14 @@ typedef struct {
   int place;                     /* like the next, only in a parsed text */
   OTC_LIST(otc_tc_access) accesses;
 } otc_tc_statement;
+
+/* What a parsed definition may hold. Passes walk expressions by recursion, and look names up one by one. */
+enum {
+  OTC_TC_MAX_DEPTH = 10000,
+  OTC_TC_MAX_OPERATIONS = 1 << 17,
+  OTC_TC_MAX_NAMES = 4096,
+  OTC_TC_MAX_STATEMENTS = 4096
+};
 
 /* Start from {0}; everything lives in `arena`. Statements share index names, but each has its own ranges. */
 typedef struct {

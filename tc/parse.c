@@ -26,7 +26,7 @@ static otc_status declaration(otc_tc_scope *scope, otc_tc_role role) {
   tensor.place = otc_tc_place(lexer, lexer->token);
   tensor.name = otc_tc_copy_name(scope, otc_tc_take(lexer));
   otc_tc_add_tensor(scope->tc, &tensor);
-  return OTC_OK;
+  return otc_tc_check_limits(scope, lexer->token, NULL);
 }
 
 static otc_status parameters(otc_tc_scope *scope, otc_tc_role role) {

@@ -141,6 +141,7 @@ static void bound_subscript(pass *r, expr subscript, expr dim) {
   if (!facts_of(r, subscript)->open) return;
   interval allowed = {otc_tc_int(tc, 0), fold(tc, OTC_SUB, dim, otc_tc_int(tc, 1))};
   while (subscript->kind == OTC_TC_CALL && subscript->arg_count == 2) {
+    if (tc->expr_count > OTC_TC_MAX_OPERATIONS) return; /* the parser then refuses the definition */
     int side = facts_of(r, subscript->args[1])->open;
     allowed = undo_call(r, subscript, side, allowed);
     if (!allowed.low || !allowed.high) return;

@@ -5,8 +5,6 @@
 #include "tc/typing.h"
 #include <stdlib.h>
 
-enum { MAX_DEPTH = 10000 }; /* of the IR, which every later pass walks by recursion */
-
 static otc_status resolve(otc_tc_scope *scope, const otc_tc_node *node, otc_tc_value *out);
 
 static otc_digest key_of(otc_tc_token name) {
@@ -247,15 +245,12 @@ static otc_status apply(otc_tc_scope *scope, const otc_tc_node *node, otc_tc_val
   return otc_tc_fail(&scope->lexer, name, "there is no tensor or function '%.*s'", OTC_TC_TEXT(name));
 }
 
-static otc_status resolve(otc_tc_scope *scope, const otc_tc_node *node, otc_tc_value *out) {
+static otc_status resolve_node(otc_tc_scope *scope, const otc_tc_node *node, otc_tc_value *out) {
   *out = (otc_tc_value){.token = node->token};
   if (node->form == OTC_TC_LEAF) return leaf(scope, node, out);
   if (node->form == OTC_TC_DIMENSION) return dimension(scope, node, out);
   otc_tc_value *args = OTC_NEW(&scope->arena, otc_tc_value, node->args.count);
-  for (int i = 0; i < node->args.count; i++) {
-    OTC_TRY(resolve(scope, node->args.at[i], &args[i]));
-    if (out->depth <= args[i].depth) out->depth = args[i].depth + 1;
-  }
+  for (int i = 0; i < node->args.count; i++) OTC_TRY(resolve(scope, node->args.at[i], &args[i]));
   if (node->form == OTC_TC_APPLY) return apply(scope, node, args, out);
   if (node->form == OTC_TC_CHOICE) return otc_tc_typed_choice(scope, args, &out->expr);
   if (node->fn != OTC_NEG || args[0].expr)
@@ -265,17 +260,32 @@ static otc_status resolve(otc_tc_scope *scope, const otc_tc_node *node, otc_tc_v
   return OTC_OK;
 }
 
-static otc_status resolve_whole(otc_tc_scope *scope, const otc_tc_node *node, otc_tc_value *out) {
-  OTC_TRY(resolve(scope, node, out));
-  if (out->depth <= MAX_DEPTH) return OTC_OK;
-  return otc_tc_fail(&scope->lexer, node->token, "the value is a chain of more than %d operations",
-                     MAX_DEPTH);
+otc_status otc_tc_check_limits(const otc_tc_scope *scope, otc_tc_token at, const otc_tc_expr *latest) {
+  const otc_tc *tc = scope->tc;
+  const otc_tc_lexer *lexer = &scope->lexer;
+  if (latest && latest->depth > OTC_TC_MAX_DEPTH)
+    return otc_tc_fail(lexer, at, "the value is a chain of more than %d operations", OTC_TC_MAX_DEPTH);
+  if (scope->operations > OTC_TC_MAX_OPERATIONS || tc->expr_count > OTC_TC_MAX_OPERATIONS)
+    return otc_tc_fail(lexer, at, "a definition has at most %d operations and operands",
+                       OTC_TC_MAX_OPERATIONS);
+  if (tc->tensors.count + tc->sizes.count + tc->indices.count > OTC_TC_MAX_NAMES)
+    return otc_tc_fail(lexer, at, "a definition has at most %d tensors, sizes and indices", OTC_TC_MAX_NAMES);
+  if (tc->statements.count > OTC_TC_MAX_STATEMENTS)
+    return otc_tc_fail(lexer, at, "a definition has at most %d statements", OTC_TC_MAX_STATEMENTS);
+  return OTC_OK;
+}
+
+static otc_status resolve(otc_tc_scope *scope, const otc_tc_node *node, otc_tc_value *out) {
+  scope->operations++;
+  OTC_TRY(resolve_node(scope, node, out));
+  /* A derived function's tokens are not in the file, so its call takes the blame. */
+  return scope->in_derived ? OTC_OK : otc_tc_check_limits(scope, node->token, out->expr);
 }
 
 otc_status otc_tc_resolve(otc_tc_scope *scope, const otc_tc_node *node, otc_dtype expected,
                           const otc_tc_expr **out) {
   otc_tc_value value;
-  OTC_TRY(resolve_whole(scope, node, &value));
+  OTC_TRY(resolve(scope, node, &value));
   OTC_TRY(otc_tc_settle(scope, &value, expected));
   *out = value.expr;
   return OTC_OK;
@@ -291,7 +301,7 @@ static bool varies(otc_arena *arena, otc_table *seen, const otc_tc_expr *expr) {
 
 otc_status otc_tc_resolve_extent(otc_tc_scope *scope, const otc_tc_node *node, const otc_tc_expr **out) {
   otc_tc_value value;
-  OTC_TRY(resolve_whole(scope, node, &value));
+  OTC_TRY(resolve(scope, node, &value));
   if (value.expr) value.expr = otc_tc_with_argument_sizes(scope->tc, value.expr);
   if (value.expr && varies(&scope->arena, &(otc_table){0}, value.expr))
     return otc_tc_fail(&scope->lexer, node->token,

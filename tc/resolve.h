@@ -7,7 +7,6 @@ typedef struct {
   const otc_tc_expr *expr; /* NULL for a bare number, which takes its type from where it is used */
   otc_tc_token token;
   bool negative; /* of a bare number */
-  int depth;
 } otc_tc_value;
 
 typedef struct {
@@ -19,6 +18,7 @@ typedef struct {
   OTC_LIST(otc_tc_access) accesses; /* of the statement */
   otc_table lets;                   /* the statement's otc_tc_value, by name */
   otc_table indices;                /* the names that the statement has used as indices */
+  int operations;                   /* resolved so far, those of derived functions included */
 } otc_tc_scope;
 
 /* Each gives an id, or -1. An output has no type until it is declared with one or written. */
@@ -30,6 +30,9 @@ otc_status otc_tc_check_name(const otc_tc_scope *scope, otc_tc_token name);
 /* Also fails on the name of a function or of another tensor. */
 otc_status otc_tc_check_tensor_name(const otc_tc_scope *scope, otc_tc_token name);
 const char *otc_tc_copy_name(otc_tc_scope *scope, otc_tc_token name);
+
+/* Fails once the definition is past a limit of tc/ir.h. `latest` may be NULL. */
+otc_status otc_tc_check_limits(const otc_tc_scope *scope, otc_tc_token at, const otc_tc_expr *latest);
 
 otc_status otc_tc_define(otc_tc_scope *scope, otc_tc_token name, const otc_tc_node *node);
 /* A bare number takes the type `expected` if it is of that kind, else float or index. */

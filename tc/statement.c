@@ -21,6 +21,9 @@ typedef struct {
   int tensors[OTC_TC_MAX_TUPLE];
 } draft;
 
+/* Inference passes over a statement once for each. */
+enum { MAX_INDICES = 64 };
+
 #define FAIL(d, ...) otc_tc_fail(&(d)->scope->lexer, __VA_ARGS__)
 
 bool otc_tc_is_written(const otc_tc *tc, int tensor) {
@@ -246,9 +249,12 @@ static otc_status complete_ranges(draft *d, const bool *shaped) {
   otc_tc_exprs exists = {OTC_NEW(&d->scope->arena, const otc_tc_expr *, d->exists.count), d->exists.count};
   for (int i = 0; i < exists.count; i++) OTC_TRY(resolve_element(d, d->exists.at[i], &exists.at[i]));
   OTC_TRY(collect_indices(d, exists));
+  if (d->ir.ranges.count > MAX_INDICES) return FAIL(d, d->update, "the statement has too many indices");
   otc_tc_infer_ranges(tc, &d->ir, shaped, exists);
   for (int r = 0; r < d->ir.ranges.count; r++) {
     const char *name = tc->indices.at[d->ir.ranges.at[r].index];
+    OTC_TRY(otc_tc_check_limits(d->scope, d->update, d->ir.ranges.at[r].begin));
+    OTC_TRY(otc_tc_check_limits(d->scope, d->update, d->ir.ranges.at[r].end));
     if (!d->ir.ranges.at[r].end)
       return FAIL(d, d->targets.at[0]->token, "nothing gives the range of '%s'; add 'where %s in BEGIN:END'",
                   name, name);
@@ -277,5 +283,5 @@ otc_status otc_tc_parse_statement(otc_tc_scope *scope) {
   d.ir.accesses.at = scope->accesses.at, d.ir.accesses.count = scope->accesses.count;
   OTC_PUSH(&tc->arena, tc->statements, d.ir);
   scope->lets = scope->indices = (otc_table){0};
-  return OTC_OK;
+  return otc_tc_check_limits(scope, d.update, NULL);
 }

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "tc/ir.h"
 
+enum { OTC_TC_MAX_TEXT_BYTES = 1 << 20 }; /* for otc_tc_parse_named */
+
 void otc_tc_print(const otc_tc *tc, otc_text *out);
 /* Parses the definition at `*source` and moves `*source` to the next one, or to the final NUL. Errors give
  * line and column. The caller releases `out`, also after a failure. */

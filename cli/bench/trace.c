@@ -39,7 +39,6 @@ void write_trace(FILE *file, const json_t *results) {
                      number_at(step, "time_ms"), step);
   }
   json_t *trace = json_pack("{s:o, s:s}", "traceEvents", events, "displayTimeUnit", "ms");
-  json_dumpf(trace, file, JSON_ENSURE_ASCII);
-  fputc('\n', file);
+  write_json(trace, file, 0);
   json_decref(trace);
 }

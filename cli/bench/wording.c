@@ -49,10 +49,11 @@ static void add_item(char **list, const char *separator, char *item) {
 }
 
 char *joined(const json_t *strings) {
-  char *list = formatted("%s", "");
-  json_t *string;
-  size_t i;
-  json_array_foreach (strings, i, string) append(&list, ", ", json_string_value(string));
+  size_t count = json_array_size(strings);
+  const char **items = allocate(count, sizeof *items);
+  for (size_t i = 0; i < count; i++) items[i] = json_string_value(json_array_get(strings, i));
+  char *list = join(items, count);
+  free(items);
   return list;
 }
 

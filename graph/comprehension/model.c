@@ -7,9 +7,16 @@
 #include "tc/text.h"
 #include <string.h>
 
-enum { IR_VERSION = 8, MAX_TEXT_BYTES = 1 << 26 };
+enum { IR_VERSION = 8, MAX_DIM_NAME_PARTS = 256 };
 
 #define COPY(tc, type, ...) ((type *)otc_arena_copy(&(tc)->arena, (type[]){__VA_ARGS__}, sizeof(type)))
+
+/* As text. That of `A.0 + A.0` is twice as long as A's dimension, and so on with each input. */
+static bool is_short(const otc_tc_expr *e, int *parts) {
+  bool fits = ++*parts <= MAX_DIM_NAME_PARTS;
+  for (int i = 0; fits && i < e->arg_count; i++) fits = is_short(e->args[i], parts);
+  return fits;
+}
 
 static Onnx__TensorShapeProto__Dimension *dimension(otc_tc *tc, const otc_tc_tensor *tensor, int axis) {
   Onnx__TensorShapeProto__Dimension dim = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__INIT;
@@ -17,7 +24,7 @@ static Onnx__TensorShapeProto__Dimension *dimension(otc_tc *tc, const otc_tc_ten
   bool is_name = size->kind == OTC_TC_SIZE && !tc->sizes.at[size->id].argument;
   if ((is_name || size->kind == OTC_TC_LITERAL) && otc_tc_constant(tc, size, &dim.dim_value)) {
     dim.value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
-  } else if (is_name || tensor->role == OTC_TC_INPUT) {
+  } else if (is_name || (tensor->role == OTC_TC_INPUT && is_short(size, &(int){0}))) {
     dim.value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
     dim.dim_param = (char *)otc_tc_phrase(&(otc_tc_phrases){tc, &tc->arena}, size, OTC_INDEX);
   }
@@ -91,7 +98,7 @@ static otc_status serialise(otc_storage *storage, otc_tc *tc, const char *text, 
 
 otc_status otc_model_of_comprehension(otc_storage *storage, otc_file_span text, const char *definition,
                                       otc_file_span *out) {
-  if (text.size > MAX_TEXT_BYTES) return otc_fail("a comprehension's text has at most 64 MB");
+  if (text.size > OTC_TC_MAX_TEXT_BYTES) text.size = OTC_TC_MAX_TEXT_BYTES + 1; /* enough to be refused */
   if (memchr(text.data, 0, text.size))
     return otc_fail("it holds a NUL byte, so it is binary or UTF-16; a comprehension must be UTF-8 text");
   const char *source = otc_arena_printf(&storage->arena, "%.*s", (int)text.size, (const char *)text.data);

@@ -45,7 +45,7 @@ otc_status otc_check_comprehension(const otc_node *node) {
   otc_tc tc = {0};
   otc_status status = parse_node(node, &source, &tc);
   otc_tc_release(&tc);
-  return status;
+  return otc_tc_error_in_one_line(status);
 }
 
 /* The inputs come first among the tensors. */

@@ -90,6 +90,7 @@ otc_status otc_inline_call(const otc_scope *caller, const Onnx__NodeProto *call,
   otc_importer *im = caller->im;
   const Onnx__FunctionProto *function = otc_called_function(im, call);
   OTC_TRY(check_call(caller, call, function));
+  OTC_TRY(otc_check_growth(im, &function->base));
   const char *prefix = otc_arena_printf(&im->scratch, "%s/", node->name);
   otc_scope scope = {im,
                      caller->draft,

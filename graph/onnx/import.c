@@ -26,7 +26,7 @@ otc_status otc_import_onnx(otc_file_span file, otc_model *model) {
   model->storage->message = file;
   ProtobufCMessage *message;
   OTC_TRY(otc_wire_unpack(&onnx__model_proto__descriptor, "an ONNX model", file, &message));
-  otc_importer im = {model};
+  otc_importer im = {model, .structure_bytes = protobuf_c_message_get_packed_size(message)};
   otc_status status = read_model(&im, (const Onnx__ModelProto *)message);
   otc_arena_release(&im.scratch);
   protobuf_c_message_free_unpacked(message, NULL);

@@ -10,7 +10,9 @@ typedef struct {
   otc_model *model;
   otc_arena scratch;
   otc_table functions, function_sizes;
-  int node_count; /* so far, in all graphs and calls */
+  int node_count;         /* so far, in all graphs and calls */
+  size_t structure_bytes; /* of the file, without its raw tensor data */
+  size_t repeated_bytes;  /* of the file, that calls have read again */
 } otc_importer;
 
 /* The main graph or a subgraph, while it is read. */
@@ -50,6 +52,9 @@ static inline const char *otc_or_empty(const char *text) { return text ? text : 
 
 /* ---- scope.c ---- */
 
+/* Fails once the import has read or taken far more than the file holds, as nested calls and long names can
+ * make it. `again` is a part of the file that is about to be read once more, or NULL. */
+otc_status otc_check_growth(otc_importer *im, const ProtobufCMessage *again);
 const char *otc_canonical_domain(const char *domain);
 /* A copy that lives as long as the model. */
 const char *otc_keep_text(const otc_scope *scope, const char *prefix, const char *text);

@@ -12,6 +12,7 @@ static otc_status declare_node(otc_scope *scope, const Onnx__NodeProto *proto, s
   if (!*otc_or_empty(proto->op_type)) return otc_fail("node %zu has no operator type", position);
   if (++scope->im->node_count + otc_nodes_of_call(scope->im, proto, 0) > OTC_MAX_NODES)
     return otc_fail("the model has more than %d nodes, with its functions written out", OTC_MAX_NODES);
+  OTC_TRY(otc_check_growth(scope->im, NULL));
   int *outputs = OTC_NEW(arena, int, proto->n_output);
   *node = (otc_node){
       .name = *otc_or_empty(proto->name)
@@ -76,6 +77,7 @@ static otc_status read_attributes(const otc_scope *scope, const Onnx__NodeProto 
     const otc_scope *written = scope;
     const Onnx__AttributeProto *given = otc_resolve_attribute(proto->attribute[i], &written);
     if (!given) continue;
+    OTC_TRY(otc_check_growth(scope->im, given == proto->attribute[i] ? NULL : &given->base));
     otc_attr *attr = &attrs[node->attr_count++];
     const char *obstacle = NULL;
     attr->name = otc_keep_text(scope, "", proto->attribute[i]->name);
@@ -116,6 +118,7 @@ static const char *find_operator(const otc_scope *scope, otc_node *node) {
 static otc_status complete_node(const otc_scope *scope, const Onnx__NodeProto *proto, otc_node *node) {
   otc_model *model = scope->im->model;
   const char *attribute_reason = NULL;
+  OTC_TRY(otc_check_growth(scope->im, NULL));
   OTC_TRY(connect_inputs(scope, proto, node));
   if (otc_called_function(scope->im, proto)) return otc_inline_call(scope, proto, node);
   OTC_TRY(read_attributes(scope, proto, node, &attribute_reason));

@@ -1,8 +1,24 @@
 /* Resolves names to tensors. */
 #include "graph/onnx/importer.h"
 
+#include "graph/onnx/storage.h"
 #include <inttypes.h>
 #include <string.h>
+
+enum { GROWTH_BASE = 512 << 20, GROWTH_PER_BYTE = 64 };
+
+otc_status otc_check_growth(otc_importer *im, const ProtobufCMessage *again) {
+  const otc_model *model = im->model;
+  if (again) im->repeated_bytes += protobuf_c_message_get_packed_size(again);
+  size_t limit = GROWTH_BASE + GROWTH_PER_BYTE * im->structure_bytes;
+  const otc_storage *storage = model->storage;
+  size_t copies = storage->buffer_bytes - storage->sparse_bytes; /* which have a limit of their own */
+  size_t taken = model->arena.bytes + storage->arena.bytes + im->scratch.bytes + copies;
+  if (taken + im->repeated_bytes <= limit) return OTC_OK;
+  return otc_fail(
+      "with its functions and names written out, the model does not fit in the %zu MB allowed for its size",
+      limit >> 20);
+}
 
 const char *otc_canonical_domain(const char *domain) {
   return !domain || strcmp(domain, "ai.onnx") == 0 ? "" : domain;
@@ -41,7 +57,7 @@ otc_status otc_define(otc_scope *scope, const char *name, const char *origin, ot
       (otc_definition){.tensor = model->tensors.count, .port = -1, .origin = origin, .owner = scope->draft};
   otc_define_alias(scope, name, *out);
   OTC_PUSH(&model->arena, model->tensors, {otc_keep_text(scope, scope->prefix, name), .last_use = -1});
-  return OTC_OK;
+  return otc_check_growth(scope->im, NULL);
 }
 
 int otc_refer_to(const otc_scope *scope, const otc_definition *value) {

@@ -4,6 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* For all of a model's together. A few bytes of the file can ask for any amount. */
+#define MAX_DENSE_BYTES (UINT64_C(1) << 31)
+
 /* An index is a row-major position, or a coordinate per axis. */
 static otc_status position_of(const otc_tensor *indices, int64_t entry, const otc_shape *shape,
                               int64_t *out) {
@@ -32,6 +35,10 @@ otc_status otc_proto_read_sparse(otc_storage *storage, const Onnx__SparseTensorP
     return otc_fail("expected int64 indices for %" PRId64 " values, got %s%s", count,
                     otc_dtypes[indices.dtype].name, otc_shape_text(&indices.shape).text);
   *out = otc_tensor_dense(values.dtype, &shape, NULL);
+  if (otc_storage_defers(storage, values.data)) return otc_fail("the bundle is damaged: it lacks the values");
+  storage->sparse_bytes += otc_tensor_bytes(out);
+  if (storage->sparse_bytes > MAX_DENSE_BYTES)
+    return otc_fail("the model's sparse tensors would take more than 2 GiB as dense ones");
   OTC_TRY(otc_storage_alloc(storage, otc_tensor_bytes(out), &out->data));
   memset(out->data, 0, otc_tensor_bytes(out));
   for (int64_t i = 0, position; i < count; i++) {

@@ -1,6 +1,7 @@
 #include "graph/onnx/storage.h"
 
 #include "graph/model.h"
+#include "graph/onnx/confinement.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -47,6 +48,7 @@ static otc_status map_once(otc_storage *storage, const char *path, otc_file_span
 otc_status otc_storage_map_main(otc_storage *storage, const char *path, otc_file_span *out) {
   /* Links stay unresolved: in a Hugging Face cache, a model and its data are neighbours only as links. */
   const char *slash = strrchr(path, '/');
+  storage->path = otc_arena_printf(&storage->arena, "%s", path);
   storage->folder = otc_arena_printf(&storage->arena, "%.*s", slash ? (int)(slash + 1 - path) : 0, path);
   OTC_TRY(map_once(storage, path, out));
   return out->size ? OTC_OK : otc_fail("the file is empty");
@@ -59,14 +61,17 @@ otc_status otc_storage_map_external(otc_storage *storage, const char *location, 
     return OTC_OK;
   }
   if (!storage->folder) return otc_fail("a model in memory or in a bundle has no folder to find it in");
-  if (*location == '/' || strstr(otc_arena_printf(&storage->arena, "/%s/", location), "/../"))
-    return otc_fail("expected a path relative to the model's folder, without '..'");
-  return map_once(storage, otc_arena_printf(&storage->arena, "%s%s", storage->folder, location), out);
+  otc_digest key = otc_digest_of(location, strlen(location));
+  const char *path = otc_table_get(&storage->path_by_location, key);
+  if (!path) OTC_TRY(otc_confined_path(&storage->arena, storage->path, storage->folder, location, &path));
+  otc_table_put(&storage->path_by_location, &storage->arena, key, path);
+  return map_once(storage, path, out);
 }
 
 otc_status otc_storage_alloc(otc_storage *storage, size_t bytes, void **out) {
   OTC_TRY(otc_host_alloc(bytes, out));
   OTC_PUSH(&storage->arena, storage->buffers, *out);
+  storage->buffer_bytes += bytes;
   return OTC_OK;
 }
 
@@ -78,8 +83,12 @@ void otc_storage_release(otc_storage *storage) {
   *storage = (otc_storage){0};
 }
 
+bool otc_storage_defers(const otc_storage *storage, const void *data) {
+  return otc_table_get(&storage->deferred, otc_digest_of_pointer(data));
+}
+
 bool otc_is_deferred(const otc_model *model, const void *data) {
-  return model->storage && otc_table_get(&model->storage->deferred, otc_digest_of_pointer(data));
+  return model->storage && otc_storage_defers(model->storage, data);
 }
 
 void otc_model_drop_pages(const otc_model *model, const void *data, size_t bytes) {

@@ -11,11 +11,16 @@ typedef struct {
 typedef struct otc_model_storage {
   otc_arena arena;
   const char *folder; /* the main file's, with its final slash; "" for the working folder, NULL for none */
+  const char *path;   /* of the main file */
   const char *comprehension_path; /* if the model is a .tc file, for errors that point into it */
   otc_file_span message;          /* that the model was read from */
   OTC_LIST(otc_file_span) mappings;
-  otc_table mapping_by_path;
+  otc_table mapping_by_path, path_by_location;
   OTC_LIST(void *) buffers;
+  otc_table
+      plain_bools; /* tensors with only 0 and 1, which each call of a function would look through again */
+  size_t buffer_bytes;
+  size_t sparse_bytes; /* that sparse tensors take as dense ones */
   /* A bundle's tensors, by the digest of the external location that its model gives them: a file span each.
    */
   otc_table lent;
@@ -24,8 +29,10 @@ typedef struct otc_model_storage {
 
 /* What these three give lives until the storage is released. The caller adds the path to an error. */
 otc_status otc_storage_map_main(otc_storage *storage, const char *path, otc_file_span *out);
-/* `location` comes from the main file, and must stay within its folder. */
+/* `location` comes from the main file, and must stay within its folder, also through links. */
 otc_status otc_storage_map_external(otc_storage *storage, const char *location, otc_file_span *out);
 otc_status otc_storage_alloc(otc_storage *storage, size_t bytes, void **out);
+
+bool otc_storage_defers(const otc_storage *storage, const void *data);
 
 void otc_storage_release(otc_storage *storage);

@@ -1,5 +1,6 @@
 #include "graph/onnx/tensor_proto.h"
 
+#include "graph/model.h"
 #include "graph/onnx/wire.h"
 #include <errno.h>
 #include <stdlib.h>
@@ -52,6 +53,9 @@ static otc_status read_external(otc_storage *storage, const Onnx__TensorProto *p
   OTC_TRY(otc_storage_map_external(storage, location, &file));
   if (offset > file.size || length > file.size - offset)
     return otc_fail("expected %zu bytes at offset %zu, but the file has only %zu", length, offset, file.size);
+  if (otc_storage_defers(storage, file.data) &&
+      (length != file.size || length <= OTC_MAX_HASHED_BYTES || !otc_is_float(tensor->dtype)))
+    return otc_fail("the bundle is damaged: it cannot derive this tensor from its weights");
   tensor->data = (void *)(file.data + offset);
   return OTC_OK;
 }
@@ -109,9 +113,14 @@ static otc_status read_typed(otc_storage *storage, const Onnx__TensorProto *prot
 static otc_status normalise_bools(otc_storage *storage, otc_tensor *tensor) {
   const uint8_t *stored = tensor->data;
   size_t count = otc_tensor_bytes(tensor);
+  otc_digest key = otc_digest_int(otc_digest_of_pointer(stored), (int64_t)count);
+  if (otc_table_get(&storage->plain_bools, key)) return OTC_OK;
   uint8_t bits = 0;
   for (size_t i = 0; i < count; i++) bits |= stored[i];
-  if (bits <= 1) return OTC_OK;
+  if (bits <= 1) {
+    otc_table_put(&storage->plain_bools, &storage->arena, key, stored);
+    return OTC_OK;
+  }
   OTC_TRY(otc_storage_alloc(storage, count, &tensor->data));
   for (size_t i = 0; i < count; i++) ((uint8_t *)tensor->data)[i] = stored[i] != 0;
   return OTC_OK;

@@ -4,16 +4,18 @@
 
 /* ---- The structure of indices ---- */
 
+enum { MAX_FOLLOWED_VIEWS = 64 };
+
 /* The axes along which x may vary: not those that it is only broadcast along. */
-static otc_axes varying_axes(otc_expr x) {
-  if (x->kind == OTC_CAST) return varying_axes(x->operands[0]);
-  otc_expr source = otc_is_view(x) ? x->operands[0] : NULL;
-  otc_axes inner = source ? varying_axes(source) : 0, axes = 0;
+static otc_axes varying_within(otc_expr x, int depth) {
+  if (x->kind == OTC_CAST && depth) return varying_within(x->operands[0], depth - 1);
+  otc_expr source = otc_is_view(x) && depth ? x->operands[0] : NULL;
+  otc_axes inner = source ? varying_within(source, depth - 1) : 0, axes = 0;
   bool aligned = true; /* so far a reshape has only added and removed axes of size 1 */
   for (int axis = 0, from = 0; axis < x->shape.rank; axis++) {
     if (x->shape.dims[axis] == 1) continue;
     bool varies = true;
-    if (x->kind == OTC_VIEW) {
+    if (source && x->kind == OTC_VIEW) {
       varies = x->view->step[axis] && otc_has_axis(inner, (int)x->view->axis[axis]);
     } else if (source && aligned) {
       while (source->shape.dims[from] == 1) from++;
@@ -24,6 +26,9 @@ static otc_axes varying_axes(otc_expr x) {
   }
   return axes;
 }
+
+/* A file can make a chain of views that is longer than the stack allows. */
+static otc_axes varying_axes(otc_expr x) { return varying_within(x, MAX_FOLLOWED_VIEWS); }
 
 static otc_expr first_along(otc_builder *b, otc_expr x, otc_axes axes) {
   for (int axis = 0; axis < x->shape.rank; axis++)

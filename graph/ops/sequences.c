@@ -1,6 +1,9 @@
 /* Sequences and optionals, which exist only while a graph is built. */
 #include "graph/ops/support.h"
 
+/* Parts of a broadcast or empty tensor cost the file nothing. */
+enum { MAX_PARTS = 1 << 20 };
+
 otc_expr otc_sequence(otc_builder *b, otc_dtype dtype, int count, const otc_expr *elements) {
   for (int i = 0; i < count; i++)
     if (otc_is_collection(elements[i]) || elements[i]->dtype != dtype)
@@ -75,7 +78,7 @@ static otc_expr split_to_sequence(otc_builder *b) {
   /* ONNX ignores `keepdims` beside `split`, but PyTorch writes unbind as both, with a scalar 1. */
   bool drops_axis = !otc_attr_flag(b, "keepdims", true) && !is_list && each == 1;
   int count =
-      is_list ? sizes.count : (int)otc_expect_range(b, "parts", otc_ceil_div(total, each), 0, INT32_MAX);
+      (int)otc_expect_range(b, "parts", is_list ? sizes.count : otc_ceil_div(total, each), 0, MAX_PARTS);
   otc_expr *elements = otc_scratch(b, count, sizeof(otc_expr));
   for (int i = 0; i < count; i++) {
     int64_t size = is_list ? otc_expect_range(b, "split", sizes.at[i], 0, total - start)

@@ -38,6 +38,8 @@ otc_status otc_shape_in(const int64_t *dims, size_t rank, otc_shape *out) {
 
 /* ---- Views ---- */
 
+#define MAX_STRIDE (INT64_C(1) << 48)
+
 Otcb__View *otc_view_out(otc_arena *arena, const otc_operand *view) {
   Otcb__View *out = OTC_MESSAGE(arena, view);
   OTC_SET_ARRAY(arena, out, shape, view->shape.dims, view->shape.rank);
@@ -45,6 +47,9 @@ Otcb__View *otc_view_out(otc_arena *arena, const otc_operand *view) {
   out->offset = view->offset;
   return out;
 }
+
+/* That of a single element reaches nothing, but is still multiplied. */
+static bool is_stride(int64_t stride) { return stride >= -MAX_STRIDE && stride <= MAX_STRIDE; }
 
 /* Moves `*last` by count - 1 strides; false unless it stays below `elements`. */
 static bool reaches(int64_t *last, int64_t count, int64_t stride, int64_t elements) {
@@ -62,6 +67,7 @@ otc_status otc_view_in(const Otcb__View *view, int64_t elements, otc_operand *ou
   int64_t last = view->offset;
   for (int axis = 0; axis < out->shape.rank; axis++) {
     out->strides[axis] = view->strides[axis];
+    OTC_EXPECT(is_stride(view->strides[axis]), "view");
     OTC_EXPECT(view->shape[axis] && reaches(&last, view->shape[axis], view->strides[axis], elements), "view");
   }
   return OTC_OK;
@@ -86,14 +92,15 @@ otc_status otc_blocking_in(const Otcb__Blocking *blocking, size_t plain_bytes, s
   OTC_TRY(otc_view_in(blocking->plain, (int64_t)(plain_bytes / sizeof(float)), &plain));
   OTC_EXPECT(blocking->n_loops && blocking->n_loops <= OTC_MAX_BLOCKING_LOOPS, "blocking");
   *out = (otc_blocking){{OTC_F32, plain.shape}, {(int64_t)blocking->n_loops, (int64_t)packed_bytes}};
-  memcpy(out->plain.strides, plain.strides, sizeof plain.strides);
+  for (int axis = 0; axis < plain.shape.rank; axis++)
+    out->plain.strides[axis] = plain.shape.dims[axis] > 1 ? plain.strides[axis] : 0;
   *offset = plain.offset;
   int64_t last = 0, elements = (int64_t)(packed_bytes / sizeof(float)), points = 1;
   for (size_t i = 0; i < blocking->n_loops; i++) {
     const Otcb__Blocking__Loop *loop = blocking->loops[i];
     OTC_EXPECT(loop->axis >= 0 && loop->axis < plain.shape.rank && loop->count > 0 && loop->step > 0 &&
                    loop->step <= elements / loop->count && loop->count <= elements / points &&
-                   reaches(&last, loop->count, loop->stride, elements),
+                   is_stride(loop->stride) && reaches(&last, loop->count, loop->stride, elements),
                "blocking");
     points *= loop->count;
     out->layout.loops[i] = (otc_blocking_loop){loop->axis, loop->count, loop->step, loop->stride};

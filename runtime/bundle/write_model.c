@@ -123,7 +123,11 @@ otc_status otc_write_model(otc_export *e) {
   const otc_storage *storage = e->model->storage;
   ProtobufCMessage *message;
   OTC_TRY(otc_wire_unpack(&onnx__model_proto__descriptor, "an ONNX model", storage->message, &message));
-  rewriter r = {e, {.folder = storage->folder, .lent = storage->lent}};
+  rewriter r = {e,
+                {.folder = storage->folder,
+                 .path = storage->path,
+                 .lent = storage->lent,
+                 .deferred = storage->deferred}};
   otc_status status = write_message(&r, message);
   for (int i = 0; i < r.changes.count; i++) *r.changes.at[i].place = r.changes.at[i].before;
   protobuf_c_message_free_unpacked(message, NULL);

@@ -6,7 +6,7 @@ import struct
 import subprocess
 
 import pytest
-from bundles import export, network, rewrite_manifest
+from bundles import checksum, export, network, rewrite_manifest
 from command import PROGRAM, onnx_tc, refusal
 
 
@@ -74,3 +74,22 @@ def test_an_export_that_cannot_finish_leaves_the_old_file(files, copy, dispositi
         assert done.returncode == -signal.SIGXFSZ
     assert list(copy.parent.iterdir()) == [copy]
     assert copy.read_bytes() == files[1].read_bytes()
+
+
+def rewrite_model(bundle, old, new):
+    """Changes bytes of the ONNX model, which is the last section, and mends the checksums."""
+    data = bundle.read_bytes()
+    (end,) = struct.unpack_from("<Q", data, 8)
+    start = max(at for at in range(64, data.rindex(old, 0, end), 64) if data[at : at + 2] == b"\x08\x08")
+    section = next(s for cut in range(64) if checksum(s := data[start : end - cut]) in data[end:])
+    changed = section.replace(old, new)
+    bundle.write_bytes(data.replace(section, changed))
+    rewrite_manifest(bundle, lambda manifest: manifest.replace(checksum(section), checksum(changed)))
+
+
+@pytest.mark.parametrize(
+    "tensor", [b"\x08\x04\x08\x18\x10\x01", b"\x08\x60\x08\x18\x10\x09"], ids=["small", "bool"]
+)
+def test_a_derived_tensor_of_another_shape_or_type(copy, tensor):
+    rewrite_model(copy, b"\x08\x18\x08\x18\x10\x01\x42\x04keys", tensor + b"\x42\x04keys")
+    assert "it cannot derive this tensor" in error_of(copy)

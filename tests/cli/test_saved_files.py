@@ -7,8 +7,10 @@ import struct
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
-from cli.command import DIFFERENCE, onnx_tc, outputs_of, refusal, write_model, write_tensor
+from cli.command import DIFFERENCE, onnx_tc, outputs_of, parse_model, refusal, write_model, write_tensor
+from onnx import numpy_helper
 
 A, B = np.array([[5, 7, 9], [1, 2, 4]], np.float32), np.array([[4, 5, 6], [0, 0, 0.5]], np.float32)
 
@@ -22,6 +24,42 @@ def test_an_archive_binds_by_name_or_else_in_order(tmp_path, save):
     assert np.array_equal(outputs_of(model, "--inputs", archive)[0], B - A)
 
 
+def test_every_path_may_have_spaces_and_accents(tmp_path):
+    folder = tmp_path / "mes modèles à = 1"
+    model, bundle = (
+        write_model(folder, DIFFERENCE).rename(folder / "le modèle.onnx"),
+        folder / "le paquet é.otc",
+    )
+    given = [
+        "--input",
+        f"a={write_tensor(folder / 'à a.npy', A)}",
+        "--input",
+        f"b={write_tensor(folder / 'à b.pb', B)}",
+    ]
+    onnx_tc(
+        "export",
+        model,
+        "--target",
+        "cpu",
+        "-o",
+        bundle,
+        *given,
+        env={"ONNX_TC_CACHE": str(folder / "antémémoire 1")},
+    )
+    for path in (model, bundle):
+        assert np.array_equal(outputs_of(path, *given, device="cpu")[0], A - B)
+
+
+@pytest.mark.parametrize(
+    "values", [np.float32(2), np.zeros((0, 3), np.float32)], ids=["0-dimensional", "empty"]
+)
+def test_an_array_without_axes_or_elements_goes_through_a_run(tmp_path, values):
+    shape = str(list(values.shape)) if values.shape else ""
+    model = write_model(tmp_path, f"g (float{shape} x) => (float{shape} y) {{ y = Neg(x) }}")
+    (output,) = outputs_of(model, "--input", f"x={write_tensor(tmp_path / 'x.npy', values)}", device="cpu")
+    np.testing.assert_array_equal(output, -values, strict=True)
+
+
 def test_a_bad_archive(tmp_path):
     model, archive = write_model(tmp_path, DIFFERENCE), tmp_path / "x.npz"
     assert "No such file" in refusal("run", model, "--inputs", archive)
@@ -33,6 +71,9 @@ def test_a_bad_archive(tmp_path):
     assert "array 'a': it is damaged" in refusal("run", model, "--inputs", archive)
     archive.write_bytes(whole[:-30])
     assert "truncated" in refusal("run", model, "--inputs", archive)
+    size = whole.index(b"PK\x01\x02") + 24  # of the first array, in the archive's list
+    archive.write_bytes(whole[:size] + struct.pack("<I", 2**32 - 2) + whole[size + 4 :])
+    assert "array 'a': it is damaged" in refusal("run", model, "--inputs", archive)
     np.savez(archive, a=np.array(["text"]))
     assert "array 'a': NumPy type" in refusal("run", model, "--inputs", archive)
 
@@ -102,9 +143,26 @@ HEADER = json.dumps({"w": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}
         (pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2), "a PyTorch checkpoint"),
         (zipped("model.onnx"), "a zip archive"),
         (struct.pack("<Q", len(HEADER)) + HEADER + bytes(4), "a safetensors checkpoint"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "a Git LFS pointer"),
     ],
-    ids=["html", "torch", "old torch", "zip", "safetensors"],
+    ids=["html", "torch", "old torch", "zip", "safetensors", "lfs"],
 )
 def test_what_is_given_in_a_models_place_is_named(tmp_path, content, named):
     (tmp_path / "model.onnx").write_bytes(content)
     assert f"this is {named}" in refusal("run", tmp_path / "model.onnx")
+
+
+def test_a_model_in_a_hugging_face_cache_runs_and_exports(tmp_path):
+    snapshot, blobs = tmp_path / "models--a--b/snapshots/0f", tmp_path / "models--a--b/blobs"
+    model = parse_model("g (float[2, 3] a) => (float[2, 3] y) { y = Sub(a, b) }")
+    model.graph.initializer.append(numpy_helper.from_array(B, "b"))
+    snapshot.mkdir(parents=True)
+    blobs.mkdir()
+    onnx.save(model, blobs / "1", save_as_external_data=True, location="weights", size_threshold=0)
+    (blobs / "weights").rename(blobs / "2")
+    (snapshot / "model.onnx").symlink_to("../../blobs/1")
+    (snapshot / "weights").symlink_to("../../blobs/2")
+    given = ["--input", f"a={write_tensor(tmp_path / 'a.npy', A)}"]
+    onnx_tc("export", snapshot / "model.onnx", "--target", "cpu", "-o", tmp_path / "model.otc")
+    for path in (snapshot / "model.onnx", tmp_path / "model.otc"):
+        assert np.array_equal(outputs_of(path, *given)[0], A - B)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -118,6 +119,65 @@ static void external_data_is_found_beside_a_link(void **state) {
   otc_model_free(model);
 }
 
+static void make_folders(const char *const *paths) {
+  for (; *paths; paths++) assert_int_equal(mkdir(*paths, 0700), 0);
+}
+
+static void expect_data_through(const char *path, const char *location) {
+  write_message(path, HOLDING(THREE_BYTES_AT((char *)location)));
+  otc_model *model;
+  expect_success(otc_model_load(path, &model));
+  assert_memory_equal(output_weights(model)->data, "abc", 3);
+  otc_model_free(model);
+}
+
+/* Newer caches move a blob into a store for all repositories, and leave a second link. */
+static void external_data_is_found_in_a_shared_store(void **state) {
+  (void)state;
+  make_folders((const char *[]){"hub", "hub/blobs", "hub/blobs/0f", "hub/repo", "hub/repo/blobs",
+                                "hub/repo/snapshots", "hub/repo/snapshots/1", "hub/repo/snapshots/1/onnx",
+                                NULL});
+  write_bytes("hub/blobs/0f/0f1", "abc", 3);
+  write_bytes("hub/repo/blobs/own", "abc", 3);
+  assert_false(symlink("../../blobs/0f/0f1", "hub/repo/blobs/moved") ||
+               symlink("../../../blobs/moved", "hub/repo/snapshots/1/onnx/moved") ||
+               symlink("../../../blobs/own", "hub/repo/snapshots/1/onnx/own"));
+  expect_data_through("hub/repo/snapshots/1/onnx/model.onnx", "moved");
+  expect_data_through("hub/repo/snapshots/1/onnx/model.onnx", "own");
+}
+
+static void links_stay_inside_the_folder(void **state) {
+  (void)state;
+  make_folders((const char *[]){"in", "in/sub", "in2", "in/snapshots", "in/snapshots/1", NULL});
+  write_bytes("in/sub/data", "abc", 3);
+  write_bytes("in2/data", "abc", 3);
+  char *absolute = realpath("in2/data", NULL), descriptor[32];
+  int in_memory = memfd_create("data", 0);
+  assert_int_equal(write(in_memory, "abc", 3), 3);
+  snprintf(descriptor, sizeof descriptor, "/proc/self/fd/%d", in_memory);
+  assert_false(symlink("sub/data", "in/near") || symlink("in", "alias") || symlink("../in2/data", "in/far") ||
+               symlink(absolute, "in/absolute") || symlink("../in2", "in/folder") ||
+               symlink("far", "in/twice") || symlink("../in2", "in/blobs") ||
+               symlink("../../blobs/data", "in/snapshots/1/data") || symlink(descriptor, "in/descriptor"));
+  expect_data_through("in/model.onnx", "near");
+  expect_data_through("alias/model.onnx", "./sub/data");
+  const char *const cases[][3] = {
+      {"in/model.onnx", "far", "leaves the model's folder"},
+      {"in/model.onnx", "absolute", "leaves the model's folder"},
+      {"in/model.onnx", "folder/data", "leaves the model's folder"},
+      {"in/model.onnx", "twice", "leaves the model's folder"},
+      {"in/snapshots/1/model.onnx", "data", "leaves the model's folder"},
+      {"in/model.onnx", absolute, "relative to the model's folder"},
+      {"in/model.onnx", "descriptor", "cannot open"},
+  };
+  for (size_t i = 0; i < OTC_COUNT(cases); i++) {
+    write_message(cases[i][0], HOLDING(THREE_BYTES_AT((char *)cases[i][1])));
+    expect_file_refused(cases[i][0], cases[i][2]);
+  }
+  close(in_memory);
+  free(absolute);
+}
+
 static long resident_bytes(void) {
   long pages = 0;
   FILE *file = fopen("/proc/self/statm", "r");
@@ -164,6 +224,8 @@ int main(void) {
       cmocka_unit_test(a_small_file_cannot_take_much_memory),
       cmocka_unit_test(weights_that_contradict_their_shape_are_refused),
       cmocka_unit_test(external_data_is_found_beside_a_link),
+      cmocka_unit_test(external_data_is_found_in_a_shared_store),
+      cmocka_unit_test(links_stay_inside_the_folder),
       cmocka_unit_test(weights_stay_in_the_file),
   };
   return cmocka_run_group_tests(tests, enter_scratch_folder, remove_scratch_folder);
