@@ -4,6 +4,8 @@ VENV ?= .venv
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 PREFIX ?= /usr/local
+FUZZ ?= model npy tc bundle tuning
+FUZZ_SECONDS ?= 60
 
 EXAMPLE := models/tiny_encoder
 MODEL ?= $(EXAMPLE)/model.onnx
@@ -17,7 +19,7 @@ export CMAKE_FLAGS
 export CMAKE_GENERATOR ?= Ninja
 CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 
-.PHONY: build run install package wheel test lint operators clean help
+.PHONY: build run install package wheel test fuzz lint operators clean help
 
 build: ## Build build/bin/onnx-tc, onnx-tc-run and the library
 	@scripts/setup.sh build
@@ -43,6 +45,10 @@ test: ## Build and run the tests
 	  -DOTC_TORCH_PYTHON="$(abspath $(wildcard $(VENV)-torch/bin/python))"
 	cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
+
+fuzz: build ## Fuzz each parser for a minute; FUZZ=model chooses one, and FUZZ_SECONDS=900 the time
+	@scripts/setup.sh test $(VENV)
+	ONNX_TC="$(abspath $(BUILD))/bin/onnx-tc" tests/fuzz/run.sh $(BUILD)/fuzz $(VENV)/bin/python $(FUZZ_SECONDS) $(FUZZ)
 
 lint: ## Run clang-format, clang-tidy, shellcheck, ruff and mypy
 	@scripts/setup.sh lint $(VENV)

@@ -1,0 +1,26 @@
+option(OTC_FUZZ "Build the libFuzzer targets; `make fuzz` gives the compiler and flags that this needs" OFF)
+
+set(targets model npy tc bundle tuning)
+list(TRANSFORM targets APPEND .c OUTPUT_VARIABLE sources)
+add_library(fuzz_targets OBJECT ${sources} budget.c sealing.c support.c)
+target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(fuzz_targets PUBLIC otc_commands otc_dependencies)
+foreach(function posix_memalign otc_reference otc_intern otc_scratch otc_run_body otc_repeat_cut)
+  target_link_options(fuzz_targets INTERFACE LINKER:--wrap=${function})
+endforeach()
+
+otc_test_program(fuzz_replay replay.c)
+target_link_libraries(fuzz_replay PRIVATE fuzz_targets otc_commands)
+file(GLOB found CONFIGURE_DEPENDS found/*/*)
+otc_add_test(fuzz_replay fuzz_replay ${found})
+
+if(OTC_FUZZ)
+  foreach(target ${targets})
+    otc_test_program(fuzz_${target} entry.c mutation.c)
+    target_compile_definitions(fuzz_${target} PRIVATE TARGET=fuzz_${target})
+    target_link_libraries(fuzz_${target} PRIVATE fuzz_targets otc_commands)
+    target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer)
+  endforeach()
+  # Coverage of the mutator is no guide.
+  set_source_files_properties(mutation.c sealing.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+endif()

@@ -1,0 +1,50 @@
+/* Bundles: the container, the manifest, every plan, and the weights that the model gets back. Plans are read
+ * for a target with no device and the model runs on `ref`, so none of the bundle's code is ever loaded. */
+#include "targets.h"
+
+#include "runtime/bundle/contents.h"
+#include "runtime/course.h"
+#include "sealing.h"
+
+static void print_stages(otc_engine *engine, otc_plan *plan) {
+  otc_course course = {0};
+  otc_course_add_plan(&course, plan);
+  otc_text text = {0};
+  for (const char *const *stage = (const char *[]){"fusion", "tc", "source", NULL}; *stage; stage++)
+    succeeded(otc_course_print(&course, engine, *stage, &text));
+  otc_text_release(&text);
+  otc_course_clear(&course);
+}
+
+static void read_plans(otc_engine *engine, const otc_model *model, const otc_bundle_case *c) {
+  for (size_t i = 0; i < c->message->n_plans; i++) {
+    otc_plan *plan = otc_empty_plan(engine, model);
+    if (succeeded(otc_read_plan(c, c->message->plans[i], plan))) print_stages(engine, plan);
+    otc_plan_free(plan);
+  }
+}
+
+static void look_inside(const otc_model *model) {
+  const otc_bundle *bundle = model->shared->bundle;
+  otc_engine engine;
+  if (succeeded(otc_engine_open(&engine, &(otc_options){.target = "sm_90"}, bundle)))
+    for (int i = 0; i < bundle->cases.count; i++) read_plans(&engine, model, &bundle->cases.at[i]);
+  otc_bundle_strided_copy(&engine);
+  otc_bundle_has_chosen_options(bundle);
+  otc_engine_close(&engine);
+}
+
+void fuzz_bundle(const uint8_t *data, size_t size) {
+  renew_budget();
+  otc_arena arena = {0};
+  otc_file_span file = {data, size};
+  bundle_parts parts = take_apart(&arena, file);
+  if (parts.manifest) file = seal(&arena, &parts);
+  otc_model *model;
+  if (succeeded(otc_model_load_memory(file.data, file.size, &model)) && model->shared->bundle) {
+    look_inside(model);
+    interpret(model);
+  }
+  otc_model_free(model);
+  otc_arena_release(&arena);
+}
