@@ -9,6 +9,7 @@ option(OTC_TESTS "Build the tests, if this is the top project and has its progra
 option(OTC_INSTALL "Give cmake --install the library and the programs" ${PROJECT_IS_TOP_LEVEL})
 option(OTC_WERROR "Treat the compiler's warnings as errors" OFF)
 option(OTC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(OTC_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
@@ -27,6 +28,9 @@ add_compile_definitions(_GNU_SOURCE)
 if(OTC_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+elseif(OTC_SANITIZE_THREADS)
+  add_compile_options(-fsanitize=thread)
+  add_link_options(-fsanitize=thread)
 endif()
 
 include(GNUInstallDirs)

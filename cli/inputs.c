@@ -1,27 +1,11 @@
 #include "inputs.h"
 
 #include "archives.h"
+#include "missing_inputs.h"
 #include "report.h"
 #include "sizes.h"
-#include "tensor_files.h"
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct {
-  const otc_port *port;
-  DLTensor given; /* what is bound, if `is_given` */
-  bool is_given;
-  DLManagedTensor *owned; /* from --input or --set */
-  int64_t *random_shape;  /* from --shape, or settled last */
-  int random_rank;
-} model_input;
-
-typedef struct {
-  otc_session *session;
-  model_input *items;
-  size_t count;
-  tensor_files folder;
-} bound_inputs;
 
 static bound_inputs list_inputs(const otc_model *model, otc_session *session) {
   bound_inputs inputs = {.session = session};
@@ -182,113 +166,15 @@ static bool bind_given(const bound_inputs *inputs) {
   return true;
 }
 
-static bool is_missing(const model_input *input) {
-  return !input->is_given && !input->random_shape && !input->port->has_default;
-}
-
-static bool has_shape(const DLTensor *tensor, int rank, const int64_t *shape) {
-  return tensor && tensor->ndim == rank && (!rank || memcmp(tensor->shape, shape, rank * sizeof *shape) == 0);
-}
-
-static bool has_values(const DLTensor *held, const DLTensor *given) {
-  otc_status difference = held->data ? otc_tensor_compare(given, held, 0, 0) : OTC_OK;
-  otc_status_free(difference);
-  return !difference;
-}
-
-static bool agrees_with(const otc_exported *exported, const bound_inputs *inputs, const size_table *sizes,
-                        bool in_values) {
-  for (size_t i = 0; i < inputs->count; i++) {
-    const model_input *input = &inputs->items[i];
-    const DLTensor *held = exported->inputs[i];
-    if (input->is_given       ? !has_shape(held, input->given.ndim, input->given.shape)
-        : input->random_shape ? !has_shape(held, input->random_rank, input->random_shape)
-                              : held && !has_settled_sizes(sizes, input->port, held->ndim, held->shape))
-      return false;
-    if (in_values && input->is_given && !has_values(held, &input->given)) return false;
-  }
-  return true;
-}
-
-/* What is left open is as a bundle has it, so that it runs without compiling. */
-static bool take_exported(bound_inputs *inputs, const otc_model *model, const size_table *sizes) {
-  const otc_exported *exported = NULL;
-  for (int in_values = 1; !exported && in_values >= 0; in_values--)
-    for (size_t i = 0; (exported = otc_model_exported(model, i)); i++)
-      if (agrees_with(exported, inputs, sizes, in_values)) break;
-  for (size_t i = 0; exported && i < inputs->count; i++) {
-    model_input *input = &inputs->items[i];
-    const DLTensor *held = exported->inputs[i];
-    if (!held || !is_missing(input)) continue;
-    if (held->data) {
-      notice("input '%s' is not given, so it has the value that it was exported with", input->port->name);
-      input->given = *held;
-      input->is_given = true;
-      if (!check(otc_session_bind(inputs->session, input->port->name, held))) return false;
-      continue;
-    }
-    input->random_rank = held->ndim;
-    input->random_shape = allocate(held->ndim, sizeof *held->shape);
-    memcpy(input->random_shape, held->shape, held->ndim * sizeof *held->shape);
-  }
-  return true;
-}
-
-/* Gives a shape to every input that is still missing, in agreement with those that have one. */
-static bool choose_shapes(bound_inputs *inputs, const otc_model *model, const string_list *dims,
-                          size_table *sizes) {
-  for (size_t i = 0; i < dims->count; i++)
-    if (!set_size(sizes, dims->items[i])) return false;
-  for (size_t i = 0; i < inputs->count; i++) {
-    const model_input *input = &inputs->items[i];
-    if (input->is_given && !learn_sizes(sizes, input->port, input->given.ndim, input->given.shape))
-      return false;
-    if (input->random_shape && !learn_sizes(sizes, input->port, input->random_rank, input->random_shape))
-      return false;
-  }
-  if (!take_exported(inputs, model, sizes)) return false;
-  for (size_t i = 0; i < inputs->count; i++) {
-    model_input *input = &inputs->items[i];
-    if (!is_missing(input)) continue;
-    if (input->port->rank < 0)
-      return fail("input '%s' declares no shape; give it with --input or --shape", input->port->name);
-    input->random_rank = input->port->rank;
-    input->random_shape = allocate(input->random_rank, sizeof *input->random_shape);
-    settle_shape(sizes, input->port, input->random_shape);
-  }
-  return true;
-}
-
-static bool bind_random(const bound_inputs *inputs, const arguments *request) {
-  for (size_t i = 0; i < inputs->count; i++) {
-    const model_input *input = &inputs->items[i];
-    if (!input->random_shape) continue;
-    const char *name = input->port->name;
-    uint64_t own_seed = request->seed * inputs->count + i; /* so that no two inputs are equal */
-    if (!check(otc_session_bind_random(inputs->session, name, input->random_rank, input->random_shape,
-                                       own_seed)))
-      return false;
-    if (request->needs_only_shapes) continue;
-    char *described = describe_tensor(input->port->type, input->random_rank, input->random_shape, NULL);
-    notice("input '%s' is not given, so it is a random %s", name, described);
-    free(described);
-  }
-  return true;
-}
-
 static bool bind_requested(bound_inputs *inputs, const otc_model *model, const arguments *request) {
   if (request->input_folders.count) {
     const char *folder = request->input_folders.items[0];
     if (!take_folder(inputs, folder)) return false;
     if (inputs->folder.count == 0) return fail("%s holds no input_*.pb or input_*.npy", folder);
   }
-  size_table sizes = list_sizes(model);
-  bool ok = take_each(inputs, &request->files, take_file) &&
-            take_each(inputs, &request->scalars, take_scalar) &&
-            take_each(inputs, &request->shapes, take_shape) && convert_given(inputs) && bind_given(inputs) &&
-            choose_shapes(inputs, model, &request->dims, &sizes) && bind_random(inputs, request);
-  free(sizes.items);
-  return ok;
+  return take_each(inputs, &request->files, take_file) && take_each(inputs, &request->scalars, take_scalar) &&
+         take_each(inputs, &request->shapes, take_shape) && convert_given(inputs) && bind_given(inputs) &&
+         bind_missing(inputs, model, request);
 }
 
 static bool bind_data_set(bound_inputs *inputs, const char *folder) {

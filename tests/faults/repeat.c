@@ -1,0 +1,53 @@
+/* repeat DEVICE MODEL RUNS CYCLES: many runs, and many cycles of loading and freeing, hold no more than a
+ * few. */
+#include "tests/faults/census.h"
+#include "tests/faults/workload.h"
+#include <stdlib.h>
+
+/* Kernels open their sizes in the first round, and so plans are other ones in the second. */
+enum { WARM_ROUNDS = 3 };
+
+static workload work;
+
+static void run_rounds(const otc_model *model, otc_session *session, long rounds) {
+  for (long i = 0; i < rounds * work.set_count; i++)
+    require_success(run_data_set(model, session, &work.sets[i % work.set_count]));
+}
+
+static void repeat_runs(long runs) {
+  otc_model *model;
+  otc_session *session;
+  require_success(otc_model_load(work.path, &model));
+  require_success(otc_session_create(model, &work.options, &session));
+  run_rounds(model, session, WARM_ROUNDS);
+  census warm = take_census();
+  run_rounds(model, session, (runs + work.set_count - 1) / work.set_count);
+  if (has_grown_since(warm, 0)) give_up("%ld runs hold more than the first ones", runs);
+  otc_session_free(session);
+  otc_model_free(model);
+}
+
+static void load_run_and_free(void) {
+  otc_model *model;
+  otc_session *session;
+  require_success(otc_model_load(work.path, &model));
+  require_success(otc_session_create(model, &work.options, &session));
+  for (int i = 0; i < 3; i++) require_success(run_data_set(model, session, &work.sets[i % work.set_count]));
+  otc_session_free(session);
+  otc_model_free(model);
+}
+
+static void repeat_cycles(long cycles) {
+  load_run_and_free();
+  census warm = take_census();
+  for (long i = 0; i < cycles; i++) load_run_and_free();
+  if (has_grown_since(warm, cycles)) give_up("%ld cycles hold more than the first one", cycles);
+}
+
+int main(int argc, char **argv) {
+  if (argc != 5) give_up("usage: %s DEVICE MODEL RUNS CYCLES", argv[0]);
+  read_workload(argv[1], argv[2], &work);
+  repeat_runs(strtol(argv[3], NULL, 10));
+  repeat_cycles(strtol(argv[4], NULL, 10));
+  return EXIT_SUCCESS;
+}
