@@ -30,13 +30,13 @@ static void *take(otc_arena *arena, size_t bytes, bool zeroed) {
   return zeroed && bytes <= BLOCK_BYTES ? memset(memory, 0, bytes) : memory;
 }
 
-static void *or_abort(void *memory) {
+void *otc_or_abort(void *memory) {
   if (memory) return memory;
   fputs("onnx-tc: out of memory\n", stderr);
   abort();
 }
 
-void *otc_arena_alloc(otc_arena *arena, size_t bytes) { return or_abort(take(arena, bytes, true)); }
+void *otc_arena_alloc(otc_arena *arena, size_t bytes) { return otc_or_abort(take(arena, bytes, true)); }
 
 otc_status otc_arena_large(otc_arena *arena, const void *data, size_t bytes, void **out) {
   *out = bytes <= PTRDIFF_MAX ? take(arena, bytes, !data) : NULL;
@@ -46,7 +46,7 @@ otc_status otc_arena_large(otc_arena *arena, const void *data, size_t bytes, voi
 }
 
 void *otc_arena_copy(otc_arena *arena, const void *data, size_t bytes) {
-  void *copy = or_abort(take(arena, bytes, false));
+  void *copy = otc_or_abort(take(arena, bytes, false));
   return bytes ? memcpy(copy, data, bytes) : copy;
 }
 

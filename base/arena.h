@@ -8,6 +8,8 @@ typedef struct {
   size_t bytes; /* of all blocks */
 } otc_arena;
 
+/* For a small allocation, whose failure no caller could handle. */
+__attribute__((returns_nonnull)) void *otc_or_abort(void *memory);
 __attribute__((returns_nonnull)) void *otc_arena_alloc(otc_arena *arena, size_t bytes);
 __attribute__((returns_nonnull)) void *otc_arena_copy(otc_arena *arena, const void *data, size_t bytes);
 /* For what may be as large as a tensor: a copy of `data`, or zeros if that is NULL. It never aborts. */
@@ -31,3 +33,5 @@ void otc_arena_release(otc_arena *arena);
   } while (0)
 /* Returns `items`, or a copy, with room for one more. */
 __attribute__((returns_nonnull)) void *otc_arena_grow(otc_arena *arena, void *items, int count, size_t size);
+/* An empty list has no address, and C allows no arithmetic on that. */
+#define OTC_END(list) ((list).count ? (list).at + (list).count : (list).at)

@@ -32,6 +32,7 @@ typedef struct {
 extern const otc_dtype_info otc_dtypes[OTC_DTYPE_COUNT];
 
 static inline bool otc_is_float(otc_dtype type) { return otc_dtypes[type].kind == 'f'; }
+static inline bool otc_is_integer(otc_dtype type) { return type != OTC_BOOL && !otc_is_float(type); }
 static inline bool otc_is_half(otc_dtype type) { return type == OTC_F16 || type == OTC_BF16; }
 static inline bool otc_is_unsigned(otc_dtype type) { return otc_dtypes[type].kind == 'u'; }
 /* The type that arithmetic on `type` is done in. */

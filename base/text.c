@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include "base/arena.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,9 +8,7 @@
 static void reserve(otc_text *text, size_t extra) {
   if (text->data && text->size + extra < text->capacity) return;
   text->capacity = 2 * (text->size + extra) + 64;
-  char *grown = realloc(text->data, text->capacity);
-  if (!grown) abort();
-  text->data = grown;
+  text->data = otc_or_abort(realloc(text->data, text->capacity));
 }
 
 void otc_text_append(otc_text *text, const char *bytes, size_t size) {
@@ -36,8 +35,7 @@ void otc_text_show(otc_text *text, const char *bytes, size_t size) {
 void otc_text_vprintf(otc_text *text, const char *format, va_list args) {
   char *piece = NULL;
   int size = vasprintf(&piece, format, args);
-  if (size < 0) abort();
-  otc_text_append(text, piece, (size_t)size);
+  otc_text_append(text, otc_or_abort(size < 0 ? NULL : piece), (size_t)size);
   free(piece);
 }
 

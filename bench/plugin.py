@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from cases import MODELS, Case, UnavailableError, model_case
+from compare import positive
 from race import Result, race
 from runners import ALLOCATOR, OURS, Process, Resident, Runner, RunnerError, pinned
 
@@ -42,12 +43,6 @@ def measure(args: argparse.Namespace) -> Result:
             stack.enter_context(closing(runner))
         case = model_case(args.model, args.batch, "float32", args.models, Path(scratch))
         return race(case, args.threads, runners, args.rounds)
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
 
 
 def main() -> None:

@@ -146,7 +146,7 @@ static error_t parse_session_option(int key, char *value, struct argp_state *sta
                                   "--device", "auto|cuda[:N]|cpu|ref", value);
     break;
   case KEY_PRECISION: out->session.precision = choice(state, "--precision", PRECISIONS, value); break;
-  case KEY_THREADS: out->session.threads = (int)number(state, "--threads", 1, 4096, value); break;
+  case KEY_THREADS: out->session.threads = (int)number(state, "--threads", 1, 1024, value); break;
   case KEY_NO_FUSE: out->session.no_fuse = true; break;
   case KEY_STRICT_NAN: out->session.strict_nan = true; break;
   case KEY_MAPPING: out->session.mapping = require(*value, state, "--mapping", "options", value); break;

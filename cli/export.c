@@ -90,18 +90,9 @@ static bool add_target(const otc_model *model, const arguments *request, const c
   return ok;
 }
 
-static bool spares_the_model(const otc_model *model, const arguments *request) {
-  struct stat from, to;
-  if (otc_model_exported(model, 0) || stat(request->paths.items[0], &from) ||
-      stat(request->bundle_file, &to) || from.st_dev != to.st_dev || from.st_ino != to.st_ino)
-    return true;
-  return fail("%s is the model itself; name another file with -o", request->bundle_file);
-}
-
 static bool write_bundle(const otc_model *model, const arguments *request) {
   otc_export *bundle;
-  if (!spares_the_model(model, request) || !check(otc_export_begin(model, request->bundle_file, &bundle)))
-    return false;
+  if (!check(otc_export_begin(model, request->bundle_file, &bundle))) return false;
   int64_t compiled = 0;
   bool ok = request->targets.count || add_target(model, request, NULL, bundle, &compiled);
   for (size_t i = 0; ok && i < request->targets.count; i++) {

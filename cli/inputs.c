@@ -58,14 +58,33 @@ static model_input *input_assigned(const bound_inputs *inputs, const char *assig
   return NULL;
 }
 
+static size_t count_required(const bound_inputs *inputs) {
+  size_t required = 0;
+  for (size_t i = 0; i < inputs->count; i++) required += !inputs->items[i].port->has_default;
+  return required;
+}
+
 /* Files without names stand for the inputs that have no default, unless there are more files than those. */
 static model_input *input_at(const bound_inputs *inputs, size_t position) {
-  size_t required = 0, files = inputs->folder.count;
-  for (size_t i = 0; i < inputs->count; i++) required += !inputs->items[i].port->has_default;
+  size_t required = count_required(inputs), files = inputs->folder.count;
   for (size_t i = 0; i < inputs->count; i++)
     if ((files > required || !inputs->items[i].port->has_default) && position-- == 0)
       return &inputs->items[i];
   fail("there are %zu input files, but the model has %zu inputs", files, inputs->count);
+  return NULL;
+}
+
+/* A number in a file's name gives only the order, but a word may be an input's name. */
+static model_input *input_for(const bound_inputs *inputs, size_t position) {
+  const tensor_file *file = &inputs->folder.files[position];
+  if (*file->name || !file->stem) return input_named(inputs, file->name);
+  const char *label = file->stem + strlen("input_");
+  bool is_number = !label[strspn(label, "0123456789")];
+  for (model_input *input = inputs->items; !is_number && input < inputs->items + inputs->count; input++)
+    if (strcmp(input->port->name, file->stem) == 0 || strcmp(input->port->name, label) == 0) return input;
+  if (!is_number || strtoull(label, NULL, 10) == position || inputs->folder.count >= count_required(inputs))
+    return input_at(inputs, position);
+  fail("there is no input_%zu before %s; give single inputs with --input", position, file->stem);
   return NULL;
 }
 
@@ -80,7 +99,7 @@ static bool take_folder(bound_inputs *inputs, const char *folder) {
     return false;
   for (size_t i = 0; i < inputs->folder.count; i++) {
     const tensor_file *file = &inputs->folder.files[i];
-    model_input *input = *file->name ? input_named(inputs, file->name) : input_at(inputs, i);
+    model_input *input = input_for(inputs, i);
     if (!input) return false;
     if (input->is_given) return fail("two files in %s are for input '%s'", folder, input->port->name);
     give(input, file->tensor);

@@ -36,6 +36,8 @@ bool read_tensor_files(const char *folder, const char *stem, tensor_files *out) 
   while (ok && out->count < list.count) {
     tensor_file *file = &out->files[out->count];
     ok = check(otc_tensor_read(list.paths[out->count], &file->tensor, &file->name));
+    const char *base = strrchr(list.paths[out->count], '/') + 1;
+    if (ok) file->stem = formatted("%.*s", (int)(strrchr(base, '.') - base), base);
     out->count += ok;
   }
   free_paths(&list);
@@ -47,6 +49,7 @@ void free_tensor_files(tensor_files *list) {
   for (size_t i = 0; i < list->count; i++) {
     free_tensor(list->files[i].tensor);
     free(list->files[i].owned_name);
+    free(list->files[i].stem);
   }
   free(list->files);
 }

@@ -16,6 +16,7 @@ typedef struct {
   DLManagedTensor *tensor;
   const char *name; /* as stored in the file, or "" */
   char *owned_name;
+  char *stem; /* of a file in a folder, such as "input_ids" */
 } tensor_file;
 
 typedef struct {

@@ -73,10 +73,6 @@ static mask_range range_of(otc_expr mask, int depth) {
   return (mask_range){lowest, x.infinite || y.infinite || isinf((float)lowest)};
 }
 
-static otc_expr compare(otc_builder *b, otc_fn fn, otc_expr x, double number) {
-  return otc_binary(b, fn, x, otc_number(b, x->dtype, number));
-}
-
 typedef struct {
   otc_expr operands[4]; /* queries, keys, values, and a mask or NULL */
   otc_expr dead_rows;   /* those masked by minus infinity throughout, or NULL if there can be none */
@@ -86,14 +82,14 @@ static void tame_mask(otc_builder *b, const otc_target *target, otc_expr mask, a
   otc_expr *queries = &a->operands[0];
   mask_range range = range_of(mask, MAX_DEPTH);
   if (range.infinite || range.lowest_finite < lowest_half) {
-    otc_expr top = otc_reduce(b, OTC_MAX, 1U << KEYS, mask), dead = compare(b, OTC_EQ, top, -INFINITY);
+    otc_expr top = otc_reduce(b, OTC_MAX, 1U << KEYS, mask), dead = otc_with(b, OTC_EQ, top, -INFINITY);
     mask = otc_select(b, dead, otc_number(b, OTC_F32, 0),
-                      compare(b, OTC_MAX, otc_sub(b, mask, top), mask_floor));
+                      otc_with(b, OTC_MAX, otc_sub(b, mask, top), mask_floor));
     if (range.infinite) a->dead_rows = dead;
     /* A mask that absorbs every score weighs the keys alike. --precision gives that up, to save a kernel. */
     if (range.lowest_finite < absorbs && !target->half)
       *queries =
-          otc_select(b, compare(b, OTC_LT, top, absorbs), otc_number(b, (*queries)->dtype, 0), *queries);
+          otc_select(b, otc_with(b, OTC_LT, top, absorbs), otc_number(b, (*queries)->dtype, 0), *queries);
   }
   a->operands[3] = otc_cast(b, mask, (*queries)->dtype);
 }

@@ -6,8 +6,6 @@
 
 enum { MAX_SCORE_OPERATIONS = 8 };
 
-static bool is_map(otc_expr value, otc_fn fn) { return value->kind == OTC_MAP && value->fn == fn; }
-
 static bool converts_floats(otc_expr value) {
   return value->kind == OTC_CAST && otc_is_float(value->dtype) && otc_is_float(value->operands[0]->dtype);
 }
@@ -19,7 +17,7 @@ static otc_expr uncast(otc_expr value) {
 
 /* Whether `value` is fn(x, the reduction of x along each row). */
 static bool is_against_own_row(otc_builder *b, otc_expr value, otc_fn fn, otc_fn reduction) {
-  if (!is_map(value, fn) || value->operands[1]->kind != OTC_VIEW) return false;
+  if (!otc_is_map(value, fn) || value->operands[1]->kind != OTC_VIEW) return false;
   otc_expr reduced = value->operands[1]->operands[0];
   return reduced->kind == OTC_REDUCE && reduced->fn == reduction &&
          reduced->operands[0] == value->operands[0] && reduced->axes == 1U << (value->shape.rank - 1) &&
@@ -61,8 +59,8 @@ static bool read_scores(otc_builder *b, otc_expr scores, int depth, bool outermo
     return true;
   }
   if (!depth--) return false;
-  if (is_map(scores, OTC_SELECT)) return read_replacement(b, scores, depth, outermost, p);
-  for (int side = 0; is_map(scores, OTC_ADD) && side < 2; side++)
+  if (otc_is_map(scores, OTC_SELECT)) return read_replacement(b, scores, depth, outermost, p);
+  for (int side = 0; otc_is_map(scores, OTC_ADD) && side < 2; side++)
     if (read_scores(b, scores->operands[side], depth, false, p)) {
       add_mask(b, p, scores->operands[1 - side]);
       return true;
@@ -78,11 +76,12 @@ bool otc_find_attention(otc_builder *b, otc_expr result, otc_attention_pattern *
   if (result->kind != OTC_MATMUL) return false;
   otc_expr weights = uncast(result->operands[0]);
   otc_scalar fill;
-  out->guarded = is_map(weights, OTC_SELECT) && is_map(weights->operands[0], OTC_ISNAN) &&
+  out->guarded = otc_is_map(weights, OTC_SELECT) && otc_is_map(weights->operands[0], OTC_ISNAN) &&
                  uncast(weights->operands[0]->operands[0]) == uncast(weights->operands[2]) &&
                  otc_is_splat(weights->operands[1], &fill) && fill.f == 0;
   out->softmax = out->guarded ? uncast(weights->operands[2]) : weights;
-  if (!is_against_own_row(b, out->softmax, OTC_DIV, OTC_ADD) || !is_map(out->softmax->operands[0], OTC_EXP))
+  if (!is_against_own_row(b, out->softmax, OTC_DIV, OTC_ADD) ||
+      !otc_is_map(out->softmax->operands[0], OTC_EXP))
     return false;
   otc_expr shifted = out->softmax->operands[0]->operands[0];
   return is_against_own_row(b, shifted, OTC_SUB, OTC_MAX) &&

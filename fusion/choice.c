@@ -115,10 +115,6 @@ static void choose_layout(otc_store *store, const otc_group *group, const otc_tr
   store->has_layout = true;
 }
 
-static int by_id(const void *a, const void *b) {
-  return (*(const otc_expr *)a)->id - (*(const otc_expr *)b)->id;
-}
-
 /* A concat of many parts is a tree of halves. This gives the largest that the kernel inlines, or NULL. */
 static otc_expr largest_half(otc_fusion *fusion, const otc_trace *trace) {
   otc_expr largest = NULL;
@@ -144,7 +140,7 @@ static otc_expr choose_cut(otc_fusion *fusion, const otc_store *store, otc_trace
     if (value != store->value && !otc_is_expansion(value)) trace->visited.at[count++] = value;
   }
   if (!count) return NULL;
-  qsort(trace->visited.at, (size_t)count, sizeof(otc_expr), by_id);
+  qsort(trace->visited.at, (size_t)count, sizeof(otc_expr), otc_by_id);
   return trace->visited.at[count / 2];
 }
 

@@ -107,7 +107,7 @@ static void print_refusals(const otc_fusion *fusion, int first_number, otc_arena
   for (int i = 0; i < fusion->steps.count; i++)
     otc_table_put(&numbers, scratch, otc_digest_of_pointer(fusion->steps.at[i]), &fusion->steps.at[i]);
   for (int pass = 0; pass < 2; pass++)
-    for (const otc_refusal *r = fusion->refusals.at; r != fusion->refusals.at + fusion->refusals.count; r++) {
+    for (const otc_refusal *r = fusion->refusals.at; r != OTC_END(fusion->refusals); r++) {
       otc_step **first = otc_table_get(&numbers, otc_digest_of_pointer(r->first->writer));
       otc_step **second = otc_table_get(&numbers, otc_digest_of_pointer(r->second->writer));
       if (!first || !second || first == second) continue;

@@ -55,6 +55,13 @@ static inline otc_expr otc_mul(otc_builder *b, otc_expr x, otc_expr y) {
 static inline otc_expr otc_div(otc_builder *b, otc_expr x, otc_expr y) {
   return otc_binary(b, OTC_DIV, x, y);
 }
+/* fn(x, number), with the number in the type of x. */
+static inline otc_expr otc_with(otc_builder *b, otc_fn fn, otc_expr x, double number) {
+  return otc_binary(b, fn, x, otc_number(b, x->dtype, number));
+}
+static inline otc_expr otc_widen(otc_builder *b, otc_expr x) {
+  return otc_cast(b, x, otc_compute_type(x->dtype));
+}
 
 /* ---- Views ---- */
 

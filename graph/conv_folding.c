@@ -3,15 +3,20 @@
 
 #include <math.h>
 
+/* Larger weights could overflow, although the conv's result, of small inputs, does not. */
+static bool is_safe_factor(double factor) { return factor != 0 && fabs(factor) <= 0x1p32; }
+
 /* The channels' values as a vector, or NULL unless folding them keeps infinities and NaN where they were. */
-static otc_expr finite_per_channel(otc_builder *b, otc_expr value, bool scales) {
+static otc_expr finite_per_channel(otc_builder *b, otc_expr value, otc_fn fn) {
   if (!value->constant || !otc_varies_only_along(value, 1)) return NULL;
   otc_view_map along_channels = {.axis = {1}, .step = {1}};
   otc_expr vector = otc_view(b, value, &(otc_shape){1, {value->shape.dims[1]}}, &along_channels);
   otc_tensor numbers = otc_known(b, vector);
   for (int64_t k = 0; k < otc_count(vector); k++) {
     double number = otc_tensor_get(&numbers, k).f;
-    if (!isfinite(number) || (scales && number == 0)) return NULL;
+    if (!isfinite(number) || (fn == OTC_MUL && !is_safe_factor(number)) ||
+        (fn == OTC_DIV && !is_safe_factor(1 / number)))
+      return NULL;
   }
   return vector;
 }
@@ -22,7 +27,7 @@ static otc_expr fold(otc_builder *b, otc_expr conv, otc_fn fn, otc_expr operand)
   /* Scaled 16-bit weights would be rounded again, and could overflow. */
   if (!otc_is_weight(weights) || (bias && !bias->constant) || (scales && otc_is_half(conv->dtype)))
     return NULL;
-  otc_expr vector = finite_per_channel(b, operand, scales);
+  otc_expr vector = finite_per_channel(b, operand, fn);
   if (!vector) return NULL;
   if (scales) {
     otc_shape per_filter = weights->shape;

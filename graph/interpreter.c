@@ -22,10 +22,6 @@ static otc_result share(const otc_result *result) {
   return *result;
 }
 
-static int by_id(const void *a, const void *b) {
-  return (*(const otc_expr *)a)->id - (*(const otc_expr *)b)->id;
-}
-
 otc_expr *otc_dependencies(otc_arena *arena, int count, const otc_expr *values, int *found) {
   OTC_LIST(otc_expr) list = {0};
   otc_table seen = {0};
@@ -39,7 +35,7 @@ otc_expr *otc_dependencies(otc_arena *arena, int count, const otc_expr *values, 
     count = list.at[next]->operand_count;
     values = list.at[next]->operands;
   }
-  if (list.count) qsort(list.at, (size_t)list.count, sizeof(otc_expr), by_id);
+  if (list.count) qsort(list.at, (size_t)list.count, sizeof(otc_expr), otc_by_id);
   *found = list.count;
   return list.at;
 }

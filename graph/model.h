@@ -1,6 +1,6 @@
 /* An ONNX file as plain structs: checked, in dependency order, with names resolved to numbers. */
 #pragma once
-#include "base/arena.h"
+#include "base/digest.h"
 #include "base/tensor.h"
 
 typedef enum {
@@ -61,7 +61,10 @@ typedef struct {
   otc_port port;
   int tensor;
 } otc_model_port;
-typedef OTC_LIST(otc_model_port) otc_model_ports;
+typedef struct {
+  OTC_LIST(otc_model_port);
+  otc_table by_name; /* only of the main graph; the first, if an output is listed twice */
+} otc_model_ports;
 
 /* The main graph or a subgraph. Calls of the model's functions are written out. */
 typedef struct otc_body {
@@ -86,4 +89,7 @@ struct otc_model {
 /* Lets the system drop the pages of a stored tensor that has been copied elsewhere. They come back from the
  * file if they are read again. Does nothing for data outside the model's mappings. */
 void otc_model_drop_pages(const otc_model *model, const void *data, size_t bytes);
+/* Fails if a mapped file has been written to since it was loaded, since its tensors are then other ones. */
+otc_status otc_model_check_files(const otc_model *model);
+bool otc_model_has_file(const otc_model *model, const char *path);
 bool otc_is_deferred(const otc_model *model, const void *data);

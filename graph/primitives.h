@@ -86,6 +86,12 @@ typedef struct otc_value {
 
 typedef const otc_value *otc_expr;
 
+static inline bool otc_is_map(otc_expr value, otc_fn fn) { return value->kind == OTC_MAP && value->fn == fn; }
+/* Orders values for qsort, operands first. */
+static inline int otc_by_id(const void *a, const void *b) {
+  return (*(const otc_expr *)a)->id - (*(const otc_expr *)b)->id;
+}
+
 /* The contents of one input. */
 typedef struct {
   bool bound;              /* if not, the input's default applies */

@@ -92,20 +92,18 @@ static otc_expr partial(otc_builder *b, const split *s, otc_fn fn, otc_expr x) {
   return otc_reduce(b, fn, within_parts(s), in_parts(b, s, x, otc_fn_identity(fn, x->dtype)));
 }
 
-static otc_expr widened(otc_builder *b, otc_expr x) { return otc_cast(b, x, otc_compute_type(x->dtype)); }
-
 static otc_expr beside_parts(otc_builder *b, const split *s, otc_expr result) {
   otc_shape reduced = s->flat;
   for (int k = 0; k < reduced.rank; k++) reduced.dims[k] = s->axes >> k & 1 ? 1 : reduced.dims[k];
   otc_shape shape = with_split_axis(s, &reduced, 1, 1, 1);
-  return widened(b, otc_reshape(b, result, &shape));
+  return otc_widen(b, otc_reshape(b, result, &shape));
 }
 
 static otc_expr partial_exponentials(otc_builder *b, const split *s, centred_sum sum) {
-  otc_expr top = widened(b, partial(b, s, OTC_MAX, sum.y)), nothing = otc_number(b, top->dtype, -INFINITY);
+  otc_expr top = otc_widen(b, partial(b, s, OTC_MAX, sum.y)), nothing = otc_number(b, top->dtype, -INFINITY);
   otc_expr shift = otc_select(b, otc_binary(b, OTC_EQ, top, nothing), otc_number(b, top->dtype, 0), top);
   otc_expr terms =
-      otc_unary(b, OTC_EXP, otc_sub(b, widened(b, in_parts(b, s, sum.y, otc_lowest(sum.y->dtype))), shift));
+      otc_unary(b, OTC_EXP, otc_sub(b, otc_widen(b, in_parts(b, s, sum.y, otc_lowest(sum.y->dtype))), shift));
   return otc_mul(b, otc_reduce(b, OTC_ADD, within_parts(s), terms),
                  otc_unary(b, OTC_EXP, otc_sub(b, top, beside_parts(b, s, sum.centre))));
 }
@@ -130,7 +128,7 @@ static otc_expr part_sizes(otc_builder *b, const split *s, otc_dtype type) {
 /* With d = y - own and e = own - centre, the squares sum to sum(d^2) + e * (2 * sum(d) + n * e). The sum of d
  * would be 0 but for the rounding of `own`, which matters when the mean is large and the spread small. */
 static otc_expr partial_squares(otc_builder *b, const split *s, centred_sum sum) {
-  otc_expr y = widened(b, sum.y), n = part_sizes(b, s, y->dtype), zero = otc_number(b, y->dtype, 0);
+  otc_expr y = otc_widen(b, sum.y), n = part_sizes(b, s, y->dtype), zero = otc_number(b, y->dtype, 0);
   otc_expr own = otc_div(b, partial(b, s, OTC_ADD, y), otc_binary(b, OTC_MAX, n, otc_number(b, y->dtype, 1)));
   otc_expr d = otc_sub(b, in_parts(b, s, y, (otc_scalar){0}), own),
            e = otc_sub(b, own, beside_parts(b, s, sum.centre));

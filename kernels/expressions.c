@@ -73,8 +73,7 @@ static const char *subscript(otc_emitter *e, const otc_tc_expr *expr) {
 
 static bool is_below_own_maximum(const otc_emitter *e, const otc_tc_expr *difference) {
   if (difference->kind != OTC_TC_CALL || difference->id != OTC_SUB) return false;
-  for (const otc_tc_statement *s = e->tc->statements.at; s < e->tc->statements.at + e->tc->statements.count;
-       s++)
+  for (const otc_tc_statement *s = e->tc->statements.at; s < OTC_END(e->tc->statements); s++)
     if (s->update == OTC_TC_MAX && s->targets[0] == difference->args[1] &&
         s->values[0] == difference->args[0])
       return true;

@@ -14,7 +14,7 @@ char *otc_tensor_name(otc_arena *arena, otc_tc_role role, int number) {
 }
 
 bool otc_is_size_argument(const otc_tc *tc, int size) {
-  for (const otc_tc_tensor *tensor = tc->tensors.at; tensor < tc->tensors.at + tc->tensors.count; tensor++)
+  for (const otc_tc_tensor *tensor = tc->tensors.at; tensor < OTC_END(tc->tensors); tensor++)
     if (size >= tc->indices.count && tensor->rank && tensor->dims[0]->id == size) return false;
   return tc->sizes.at[size].open_multiple;
 }
@@ -36,7 +36,7 @@ int64_t otc_tensor_count(const otc_tc *tc, int tensor) {
 
 const otc_tc_expr **otc_used_expressions(const otc_tc *tc, otc_arena *arena) {
   const otc_tc_expr **used = OTC_NEW(arena, const otc_tc_expr *, tc->expr_count);
-  for (const otc_tc_statement *s = tc->statements.at; s < tc->statements.at + tc->statements.count; s++)
+  for (const otc_tc_statement *s = tc->statements.at; s < OTC_END(tc->statements); s++)
     for (int i = 0; i < s->width; i++) {
       used[s->targets[i]->serial] = s->targets[i];
       used[s->values[i]->serial] = s->values[i];

@@ -138,8 +138,7 @@ static int64_t *bound(otc_piece *piece, dimension d, bool end) {
 static void set_bound(otc_tree *tree, otc_handle *loop, dimension d, bool end, int64_t value) {
   int first = tree->pieces.all.count;
   renew_pieces(tree, loop);
-  for (otc_piece *piece = tree->pieces.all.at + first; piece < tree->pieces.all.at + tree->pieces.all.count;
-       piece++) {
+  for (otc_piece *piece = tree->pieces.all.at + first; piece < OTC_END(tree->pieces.all); piece++) {
     *bound(piece, d, end) = value;
     if (d.axis != OTC_X || tree->m->gpu) continue;
     /* On the CPU, X is one index. */

@@ -9,7 +9,7 @@ enum { MAX_ARGUMENTS = 480 };
 static void open_sizes(otc_tc *tc, const int *multiples, bool gpu) {
   for (int size = 0; size < tc->sizes.count; size++)
     tc->sizes.at[size].open_multiple = gpu ? multiples[size] : multiples[size] != 0;
-  for (const otc_tc_tensor *tensor = tc->tensors.at; tensor < tc->tensors.at + tc->tensors.count; tensor++)
+  for (const otc_tc_tensor *tensor = tc->tensors.at; tensor < OTC_END(tc->tensors); tensor++)
     if (tensor->role != OTC_TC_TEMPORARY) tc->sizes.at[tensor->dims[0]->id].open_multiple = 1;
 }
 

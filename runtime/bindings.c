@@ -21,8 +21,9 @@ void otc_bindings_release(otc_bindings *bindings) {
 }
 
 otc_status otc_find_port(const otc_model_ports *ports, const char *kind, const char *name, int *position) {
-  for (*position = 0; *position < ports->count; ++*position)
-    if (strcmp(ports->at[*position].port.name, name) == 0) return OTC_OK;
+  const otc_model_port *port = otc_table_get(&ports->by_name, otc_digest_text((otc_digest){0}, name));
+  *position = port ? (int)(port - ports->at) : -1;
+  if (port) return OTC_OK;
   otc_text names = {0};
   for (int i = 0; i < ports->count; i++)
     otc_text_printf(&names, "%s%s", i ? ", " : "", ports->at[i].port.name);
@@ -186,15 +187,17 @@ otc_status otc_require_data(const otc_bindings *bindings) {
 }
 
 void otc_fill_random_inputs(otc_bindings *bindings, const otc_graph *graph, const int64_t *integer_limits) {
+  otc_arena scratch = {0};
   for (int i = 0; i < bindings->model->inputs.count; i++) {
     otc_random_input *random = &bindings->random[i];
     if (!random->data) continue;
     bindings->feeds[i].tensor.data = random->data;
-    if (!random->filled)
-      otc_fill_randomly(integer_limits ? integer_limits[i] : otc_integer_limit(graph, i), random->seed,
-                        &bindings->feeds[i].tensor);
+    if (random->filled) continue;
+    if (!integer_limits) integer_limits = otc_integer_limits(&scratch, graph);
+    otc_fill_randomly(integer_limits[i], random->seed, &bindings->feeds[i].tensor);
     random->filled = true;
   }
+  otc_arena_release(&scratch);
 }
 
 void otc_hide_random_inputs(otc_bindings *bindings) {

@@ -27,8 +27,7 @@ otc_status otc_take_block(otc_blocks *blocks, otc_device *device, size_t bytes, 
   } else {
     void *memory;
     OTC_TRY(device ? device->ops->alloc(device, bytes, &memory) : otc_host_alloc(bytes, &memory));
-    taken = malloc(sizeof *taken);
-    if (!taken) abort(); /* as an arena does */
+    taken = otc_or_abort(malloc(sizeof *taken));
     taken->block = (otc_block){memory, bytes};
   }
   /* To the front, where the short-lived ones gather. */

@@ -108,7 +108,7 @@ otc_status otc_plan_check(otc_plan *plan) {
   size_t bytes = (size_t)plan->fault_count * sizeof(int32_t);
   plan->unchecked = false;
   OTC_TRY(device->ops->download(device, plan->fault_copy, plan->faults, bytes));
-  for (const otc_plan_step *s = plan->steps.at; s < plan->steps.at + plan->steps.count; s++) {
+  for (const otc_plan_step *s = plan->steps.at; s < OTC_END(plan->steps); s++) {
     if (!s->checks || !plan->fault_copy[s->fault]) continue;
     memset(plan->fault_copy, 0, bytes);
     OTC_TRY(device->ops->upload(device, plan->faults, plan->fault_copy, bytes));

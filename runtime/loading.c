@@ -29,14 +29,14 @@ static otc_status load_images(otc_engine *engine, int count, otc_build *builds, 
 }
 
 static otc_status load_stored_kernels(otc_plan *plan) {
-  for (const otc_plan_step *s = plan->steps.at; s < plan->steps.at + plan->steps.count; s++)
+  for (const otc_plan_step *s = plan->steps.at; s < OTC_END(plan->steps); s++)
     if (s->kernel && !s->kernel->object)
       OTC_TRY(load_image(plan->engine, &s->stored->kernel.image, s->stored->kernel.name, s->kernel));
   return OTC_OK;
 }
 
 static otc_status load_kernels(otc_plan *plan) {
-  for (const otc_plan_step *s = plan->steps.at; s < plan->steps.at + plan->steps.count; s++)
+  for (const otc_plan_step *s = plan->steps.at; s < OTC_END(plan->steps); s++)
     if (s->lowered && s->lowered->source && !s->kernel->object) OTC_TRY(otc_check_replacement(plan, s));
   otc_arena scratch = {0};
   otc_table seen = {0};

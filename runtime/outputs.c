@@ -170,7 +170,7 @@ otc_status otc_take_graph_outputs(otc_outputs *outputs, const otc_graph *graph) 
       status =
           take(outputs->engine, &outputs->at[i], otc_count(value) ? graph->feeds.at[value->input] : empty);
   }
-  for (otc_output *output = outputs->at; output < outputs->at + outputs->count; output++) {
+  for (otc_output *output = outputs->at; output < OTC_END(*outputs); output++) {
     show(outputs, output, output->next, output->next.block ? NULL : output->next.tensor.data);
     output->next = (otc_feed){0};
   }
@@ -193,7 +193,7 @@ static otc_status deliver(otc_engine *engine, otc_output *output) {
 otc_status otc_deliver_outputs(otc_outputs *outputs, const otc_model *model) {
   for (int i = 0; i < outputs->count; i++)
     OTC_TRY(require_room(&outputs->at[i], &outputs->at[i].contents.tensor, model->outputs.at[i].port.name));
-  for (otc_output *output = outputs->at; output < outputs->at + outputs->count; output++) {
+  for (otc_output *output = outputs->at; output < OTC_END(*outputs); output++) {
     if (!output->is_bound) continue;
     OTC_TRY(deliver(outputs->engine, output));
     output->view = otc_tensor_to_dlpack(&output->bound.tensor);
@@ -211,7 +211,7 @@ otc_status otc_bind_carried(const otc_outputs *outputs, otc_bindings *bindings) 
               "carrying output '%s' to input '%s'", model->outputs.at[i].port.name,
               model->inputs.at[input].port.name);
   }
-  for (const otc_output *output = outputs->at; output < outputs->at + outputs->count; output++)
+  for (const otc_output *output = outputs->at; output < OTC_END(*outputs); output++)
     if (output->carried_to >= 0) otc_bind_feed(bindings, output->carried_to, otc_hold(output->contents));
   return OTC_OK;
 }

@@ -156,8 +156,7 @@ static otc_status add_steps(otc_plan *plan) {
 }
 
 otc_plan *otc_empty_plan(otc_engine *engine, const otc_model *model) {
-  otc_plan *plan = calloc(1, sizeof *plan);
-  if (!plan) abort(); /* as an arena does */
+  otc_plan *plan = otc_or_abort(calloc(1, sizeof *plan));
   plan->engine = engine;
   plan->model = model;
   return plan;

@@ -10,8 +10,7 @@ static void add(otc_pool *pool, otc_shared *entry) {
 otc_shared *otc_pool_hold(otc_pool *pool, otc_digest key, otc_arena *arena, otc_holdings *holdings) {
   otc_shared *entry = otc_table_get(&pool->by_key, key);
   if (!entry) {
-    entry = calloc(1, sizeof *entry);
-    if (!entry) abort(); /* as an arena does */
+    entry = otc_or_abort(calloc(1, sizeof *entry));
     entry->key = key;
     add(pool, entry);
   }

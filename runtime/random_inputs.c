@@ -9,12 +9,13 @@ static void restrict_to(int64_t *limit, int64_t bound) {
 }
 
 /* Follows each gather's extents back through its indices. Past arithmetic, only small values are safe. */
-int64_t otc_integer_limit(const otc_graph *graph, int input) {
-  otc_arena scratch = {0};
-  int64_t *limits = OTC_NEW(&scratch, int64_t, graph->values.count), limit = 0;
+const int64_t *otc_integer_limits(otc_arena *arena, const otc_graph *graph) {
+  int64_t *limits = OTC_NEW(arena, int64_t, graph->values.count);
+  int64_t *by_input = OTC_NEW(arena, int64_t, graph->inputs.count);
+  for (int i = 0; i < graph->inputs.count; i++) by_input[i] = ZERO_OR_ONE;
   for (int id = graph->values.count - 1; id >= 0; id--) {
     otc_expr value = graph->values.at[id];
-    if (value->kind == OTC_INPUT && value->input == input) limit = limits[id];
+    if (value->kind == OTC_INPUT && limits[id]) by_input[value->input] = limits[id];
     bool computes = value->kind == OTC_MAP || value->kind >= OTC_REDUCE;
     for (int i = 0; i < value->operand_count; i++) {
       int64_t *operand = &limits[value->operands[i]->id];
@@ -24,8 +25,7 @@ int64_t otc_integer_limit(const otc_graph *graph, int input) {
         restrict_to(operand, computes ? otc_min_i64(limits[id], ZERO_OR_ONE) : limits[id]);
     }
   }
-  otc_arena_release(&scratch);
-  return limit ? limit : ZERO_OR_ONE;
+  return by_input;
 }
 
 void otc_fill_randomly(int64_t limit, uint64_t seed, const otc_tensor *tensor) {

@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct {
   const char *graph, *fusion, *prelude;
-  const int64_t *integer_limits; /* by input, as from otc_integer_limit */
+  const int64_t *integer_limits; /* by input, as from otc_integer_limits */
 } otc_stored_plan;
 
 /* The buffer that the weights were packed from, which the caller frees. */

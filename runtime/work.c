@@ -35,8 +35,7 @@ static int64_t operations_in(const otc_tc_expr *expr, bool *seen) {
 
 static int64_t points_of(const otc_tc *tc, const otc_tc_statement *statement) {
   int64_t points = 1;
-  for (const otc_tc_range *range = statement->ranges.at;
-       range < statement->ranges.at + statement->ranges.count; range++)
+  for (const otc_tc_range *range = statement->ranges.at; range < OTC_END(statement->ranges); range++)
     points *= otc_max_i64(otc_size_of(tc, range->end) - otc_size_of(tc, range->begin), 0);
   return points;
 }

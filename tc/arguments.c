@@ -15,10 +15,8 @@ typedef struct {
   otc_table known;
 } walk;
 
-static bool is_integer(otc_dtype type) { return type != OTC_BOOL && !otc_is_float(type); }
-
 bool otc_tc_is_integer_argument(const otc_tc_tensor *tensor) {
-  return tensor->role == OTC_TC_INPUT && !tensor->rank && is_integer(tensor->dtype);
+  return tensor->role == OTC_TC_INPUT && !tensor->rank && otc_is_integer(tensor->dtype);
 }
 
 static bool keeps_its_type(expr e) {
@@ -72,7 +70,7 @@ static expr converted(walk *w, expr e) {
 expr otc_tc_with_argument_sizes(otc_tc *tc, expr e) {
   walk w = {tc};
   const facts *f = facts_of(&w, e);
-  if (is_integer(e->dtype) && f->reads_argument && !f->stays) e = converted(&w, e);
+  if (otc_is_integer(e->dtype) && f->reads_argument && !f->stays) e = converted(&w, e);
   otc_arena_release(&w.arena);
   return e;
 }

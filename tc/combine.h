@@ -1,4 +1,4 @@
-/* What each update of a statement means, on host scalars. */
+/* What each update of a statement starts from, on host scalars. */
 #pragma once
 #include "tc/ir.h"
 
@@ -8,4 +8,3 @@ typedef struct {
 
 /* Tuples are in the types of the statement's targets, but results are not yet rounded or wrapped to them. */
 otc_tc_tuple otc_tc_identity(const otc_tc_statement *statement);
-otc_tc_tuple otc_tc_combine(const otc_tc_statement *statement, otc_tc_tuple earlier, otc_tc_tuple later);

@@ -170,7 +170,7 @@ static otc_digest structure_of(const otc_tc *tc) {
 
 otc_digest otc_tc_instance(const otc_tc *tc) {
   otc_digest sizes = {0};
-  for (const otc_tc_size *size = tc->sizes.at; size < tc->sizes.at + tc->sizes.count; size++) {
+  for (const otc_tc_size *size = tc->sizes.at; size < OTC_END(tc->sizes); size++) {
     int64_t fact = size->open_multiple ? -1 - size->open_multiple : size->value;
     add_to_set(&sizes, otc_digest_text(otc_digest_int((otc_digest){0}, fact), size->name));
   }

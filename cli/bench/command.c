@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 
 typedef struct {
@@ -106,8 +107,19 @@ static bool publish(const findings *found, const arguments *request) {
          save(request->html_file, write_page_of, found);
 }
 
+static bool spares_the_model(const char *model, const char *report) {
+  struct stat from, to;
+  if (!report || stat(model, &from) || stat(report, &to) || from.st_dev != to.st_dev ||
+      from.st_ino != to.st_ino)
+    return true;
+  return fail("%s is the model itself; name another file", report);
+}
+
 bool bench_command(const arguments *request) {
   const char *path = request->paths.items[0];
+  if (!spares_the_model(path, request->csv_file) || !spares_the_model(path, request->trace_file) ||
+      !spares_the_model(path, request->html_file))
+    return false;
   otc_model *model;
   double start = now_ms();
   if (!load_requested_model(request, &model)) return false;

@@ -35,8 +35,7 @@ static otc_expr vector_along(otc_builder *b, otc_expr addend, otc_expr x, otc_ex
 
 static bool is_used_later(const otc_translator *t, int tensor) {
   const otc_tc *tc = t->tc;
-  for (const otc_tc_statement *later = t->statement + 1; later < tc->statements.at + tc->statements.count;
-       later++)
+  for (const otc_tc_statement *later = t->statement + 1; later < OTC_END(tc->statements); later++)
     for (int i = 0; i < later->accesses.count; i++)
       if (later->accesses.at[i].element->id == tensor) return true;
   return tc->tensors.at[tensor].role != OTC_TC_TEMPORARY;

@@ -72,8 +72,6 @@ static void bound_call(otc_translator *t, otc_facts *f, const otc_tc_expr *e) {
   }
 }
 
-static bool is_integer(otc_dtype type) { return type != OTC_BOOL && !otc_is_float(type); }
-
 static void bound(otc_translator *t, otc_facts *f, const otc_tc_expr *e) {
   otc_scalar number;
   if (e->kind == OTC_TC_INDEX) {
@@ -87,7 +85,7 @@ static void bound(otc_translator *t, otc_facts *f, const otc_tc_expr *e) {
     bound_call(t, f, e);
   } else if (e->kind == OTC_TC_CHECKED) {
     set_bounds(f, 0, otc_facts_of(t, e->args[1])->high - 1);
-  } else if (e->kind == OTC_TC_CAST && is_integer(e->args[0]->dtype)) {
+  } else if (e->kind == OTC_TC_CAST && otc_is_integer(e->args[0]->dtype)) {
     const otc_facts *inner = otc_facts_of(t, e->args[0]);
     set_bounds(f, inner->low, inner->high);
     if (inner->is_affine) set_form(t, f, inner->form);
@@ -128,7 +126,7 @@ const otc_facts *otc_facts_of(otc_translator *t, const otc_tc_expr *e) {
     f->uses_size |= part->uses_size;
     f->largest_read = otc_max_i64(f->largest_read, part->largest_read);
   }
-  if (!is_integer(e->dtype)) return f;
+  if (!otc_is_integer(e->dtype)) return f;
   bound(t, f, e);
   forget_if_it_wraps(f, otc_stored_type(e->dtype));
   return f;

@@ -52,7 +52,7 @@ static size_t list_ports(otc_tc *tc, otc_tc_role role, Onnx__ValueInfoProto ***p
   size_t count = 0;
   *ports = OTC_NEW(&tc->arena, Onnx__ValueInfoProto *, tc->tensors.count);
   *names = OTC_NEW(&tc->arena, char *, tc->tensors.count);
-  for (const otc_tc_tensor *tensor = tc->tensors.at; tensor != tc->tensors.at + tc->tensors.count; tensor++) {
+  for (const otc_tc_tensor *tensor = tc->tensors.at; tensor != OTC_END(tc->tensors); tensor++) {
     if (tensor->role != role) continue;
     (*names)[count] = (char *)tensor->name;
     (*ports)[count++] = port(tc, tensor);

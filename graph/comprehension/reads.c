@@ -15,8 +15,7 @@ static bool has_steps(const otc_affine *form, int sign, const otc_affine *of) {
 static bool is_inside(const otc_facts *subscript, int64_t size, const otc_inequalities *known) {
   bool from_zero = subscript->low >= 0, below_size = subscript->high < (double)size;
   const otc_affine *form = &subscript->form;
-  for (const otc_affine *bound = known->at; subscript->is_affine && bound < known->at + known->count;
-       bound++) {
+  for (const otc_affine *bound = known->at; subscript->is_affine && bound < OTC_END(*known); bound++) {
     from_zero |= has_steps(bound, 1, form) && form->offset >= bound->offset;
     below_size |= has_steps(bound, -1, form) && form->offset + bound->offset < size;
   }

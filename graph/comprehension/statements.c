@@ -60,8 +60,7 @@ static void lay_out_space(otc_translator *t) {
   for (int i = 0; i < kept.count; i++) insert_index(t, i, kept.at[i]->id);
   insert_reduced_indices(t);
   t->reduced = 0;
-  for (const otc_tc_range *range = statement->ranges.at;
-       range != statement->ranges.at + statement->ranges.count; range++) {
+  for (const otc_tc_range *range = statement->ranges.at; range != OTC_END(statement->ranges); range++) {
     int axis = otc_axis_of(t, range->index);
     assert(axis >= 0);
     t->begins[axis] = otc_extent_of(t, range->begin, statement->place);

@@ -15,13 +15,13 @@ static size_t parent_length(const char *path, size_t length) {
   return length;
 }
 
-/* The files of REPOSITORY/snapshots/ are links into REPOSITORY/blobs/, and from there perhaps into the blobs/
- * that all repositories of a Hugging Face cache share. */
+/* The files of models--NAME/snapshots/ are links into models--NAME/blobs/, and from there perhaps into the
+ * blobs/ that all repositories of a Hugging Face cache share. */
 static bool is_cached_blob(const char *path, const char *folder) {
   for (const char *at = folder; (at = strstr(at, "/snapshots/")); at++) {
-    size_t repository = (size_t)(at - folder);
-    if (is_under(path, folder, repository, "/blobs/") ||
-        is_under(path, folder, parent_length(folder, repository), "/blobs/"))
+    size_t repository = (size_t)(at - folder), cache = parent_length(folder, repository);
+    if (strncmp(folder + cache, "/models--", strlen("/models--")) != 0) continue;
+    if (is_under(path, folder, repository, "/blobs/") || is_under(path, folder, cache, "/blobs/"))
       return true;
   }
   return false;
@@ -45,7 +45,7 @@ otc_status otc_confined_path(otc_arena *arena, const char *model, const char *fo
   *out = otc_arena_printf(arena, "%s%s", folder, location);
   /* Files in memory have no path but /proc/self/fd/N, and only one of them may name another. */
   if (!realpath(*out, real))
-    return real_model ? otc_fail("cannot open the file: %s", strerror(errno)) : OTC_OK;
+    return real_model ? otc_fail("cannot open the file %s: %s", *out, strerror(errno)) : OTC_OK;
   if (!belongs(real, real_model, folder))
     return otc_fail("it is a link that leaves the model's folder, to %s; put the file itself there", real);
   *out = otc_arena_printf(arena, "%s", real);

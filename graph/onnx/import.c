@@ -5,6 +5,13 @@
 
 enum { FIRST_IR_WITH_OPSETS = 3 };
 
+static void index_by_name(otc_arena *arena, otc_model_ports *ports) {
+  for (int i = ports->count - 1; i >= 0; i--) {
+    const char *name = ports->at[i].port.name;
+    otc_table_put(&ports->by_name, arena, otc_digest_text((otc_digest){0}, name), &ports->at[i]);
+  }
+}
+
 static otc_status read_model(otc_importer *im, const Onnx__ModelProto *proto) {
   otc_model *model = im->model;
   if (!proto->graph) return otc_fail("this is not an ONNX model, or it is truncated: it has no graph");
@@ -18,6 +25,8 @@ static otc_status read_model(otc_importer *im, const Onnx__ModelProto *proto) {
   OTC_TRY(otc_read_graph(&scope, NULL, proto->graph, &model->main));
   model->inputs = model->main.inputs;
   model->outputs = model->main.outputs;
+  index_by_name(&model->arena, &model->inputs);
+  index_by_name(&model->arena, &model->outputs);
   otc_list_unsupported_ports(&scope);
   return OTC_OK;
 }

@@ -13,11 +13,7 @@ static bool has(otc_file_span file, size_t offset, const char *bytes, size_t siz
 static bool is_html(otc_file_span file) {
   size_t at = HAS(file, 0, "\xef\xbb\xbf") ? 3 : 0;
   while (at < file.size && isspace(file.data[at])) at++;
-  for (const char *const *start = (const char *[]){"<!doctype html", "<html", NULL}; *start; start++)
-    if (file.size - at >= strlen(*start) &&
-        strncasecmp((const char *)file.data + at, *start, strlen(*start)) == 0)
-      return true;
-  return false;
+  return at < file.size && file.data[at] == '<';
 }
 
 static const char *kind_of(otc_file_span file) {

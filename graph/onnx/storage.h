@@ -1,11 +1,18 @@
 /* The file mappings and buffers that stored tensors live in. */
 #pragma once
 #include "base/digest.h"
+#include <sys/stat.h>
 
 typedef struct {
   const uint8_t *data; /* never NULL */
   size_t size;
 } otc_file_span;
+
+typedef struct {
+  const char *path;
+  struct stat as_loaded;
+  otc_file_span span;
+} otc_loaded_file;
 
 /* Start from {0}. */
 typedef struct otc_model_storage {
@@ -14,11 +21,10 @@ typedef struct otc_model_storage {
   const char *path;   /* of the main file */
   const char *comprehension_path; /* if the model is a .tc file, for errors that point into it */
   otc_file_span message;          /* that the model was read from */
-  OTC_LIST(otc_file_span) mappings;
+  OTC_LIST(otc_loaded_file) mappings, copies;
   otc_table mapping_by_path, path_by_location;
   OTC_LIST(void *) buffers;
-  otc_table
-      plain_bools; /* tensors with only 0 and 1, which each call of a function would look through again */
+  otc_table plain_bools; /* with only 0 and 1, so that each call of a function need not look again */
   size_t buffer_bytes;
   size_t sparse_bytes; /* that sparse tensors take as dense ones */
   /* A bundle's tensors, by the digest of the external location that its model gives them: a file span each.

@@ -22,15 +22,9 @@ otc_shape otc_splice(otc_builder *b, const otc_shape *shape, int axis, const otc
   return result;
 }
 
-otc_expr otc_with(otc_builder *b, otc_fn fn, otc_expr x, double number) {
-  return otc_binary(b, fn, x, otc_number(b, x->dtype, number));
-}
-
 otc_expr otc_with_size(otc_builder *b, otc_fn fn, otc_expr x, int64_t size) {
   return otc_binary(b, fn, x, otc_size(b, x->dtype, size));
 }
-
-otc_expr otc_widen(otc_builder *b, otc_expr x) { return otc_cast(b, x, otc_compute_type(x->dtype)); }
 
 otc_expr otc_as_real(otc_builder *b, otc_expr x) {
   if (otc_is_float(x->dtype)) return otc_widen(b, x);

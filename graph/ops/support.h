@@ -84,11 +84,8 @@ void otc_append_dim(otc_builder *b, otc_shape *shape, int64_t size);
 /* `shape` with `axis` replaced by all axes of `inner`. */
 otc_shape otc_splice(otc_builder *b, const otc_shape *shape, int axis, const otc_shape *inner);
 
-/* fn(x, number), with the number in the type of x. */
-otc_expr otc_with(otc_builder *b, otc_fn fn, otc_expr x, double number);
-/* The same, for a number that follows from shapes. */
+/* fn(x, size), for a number that follows from shapes. */
 otc_expr otc_with_size(otc_builder *b, otc_fn fn, otc_expr x, int64_t size);
-otc_expr otc_widen(otc_builder *b, otc_expr x);
 /* Widens a float, and makes an integer a float that holds it. */
 otc_expr otc_as_real(otc_builder *b, otc_expr x);
 otc_expr otc_reciprocal(otc_builder *b, otc_expr x);

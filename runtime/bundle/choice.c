@@ -52,7 +52,7 @@ static const otc_bundle_case *find_case(otc_engine *engine, const otc_bindings *
   const otc_bundle *bundle = engine->bundle;
   if (!bundle || !has_options(engine)) return NULL;
   const otc_bundle_case *best = NULL;
-  for (const otc_bundle_case *c = bundle->cases.at; c < bundle->cases.at + bundle->cases.count; c++)
+  for (const otc_bundle_case *c = bundle->cases.at; c < OTC_END(bundle->cases); c++)
     if (closeness(engine, c->target) > (best ? closeness(engine, best->target) : 0) &&
         (inputs ? has_inputs(c, inputs) : segment_in(c, segment) != NULL))
       best = c;
@@ -65,7 +65,7 @@ bool otc_bundle_has_inputs(otc_engine *engine, const otc_bindings *bindings) {
 
 static bool decides_a_case(const otc_engine *engine, int input) {
   const otc_bundle *bundle = engine->bundle;
-  for (const otc_bundle_case *c = bundle->cases.at; c < bundle->cases.at + bundle->cases.count; c++)
+  for (const otc_bundle_case *c = bundle->cases.at; c < OTC_END(bundle->cases); c++)
     if (c->inputs[input].tensor.data && closeness(engine, c->target)) return true;
   return false;
 }
@@ -173,7 +173,7 @@ static void print_contrast(otc_engine *engine, const otc_bindings *bindings, otc
   const otc_bundle *bundle = engine->bundle;
   const Otcb__Manifest *manifest = bundle->manifest;
   otc_text_printf(out, "the bundle holds");
-  for (const otc_bundle_case *c = bundle->cases.at; c < bundle->cases.at + bundle->cases.count; c++) {
+  for (const otc_bundle_case *c = bundle->cases.at; c < OTC_END(bundle->cases); c++) {
     otc_text_printf(out, "%s %s ", c == bundle->cases.at ? "" : " and", c->target->name);
     print_inputs(bindings->model, c->inputs, c->inputs, out);
   }

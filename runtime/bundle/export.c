@@ -10,6 +10,8 @@
 otc_status otc_export_begin(const otc_model *model, const char *path, otc_export **out) {
   OTC_REQUIRE(model && path && out);
   *out = NULL;
+  if (!model->shared->bundle && otc_model_has_file(model, path))
+    return otc_fail("%s is the model itself, or holds its weights; name another file", path);
   otc_export *e = calloc(1, sizeof *e);
   if (!e) return otc_fail("out of memory");
   e->model = model;
@@ -73,7 +75,7 @@ static otc_status write_inputs(otc_arena *arena, const otc_bindings *bindings, c
 /* Were a conv's routine gone, another size would choose another layout for its weights. */
 static void keep_routines(otc_plan *plan) {
   otc_engine *engine = plan->engine;
-  for (const otc_plan_step *s = plan->steps.at; s < plan->steps.at + plan->steps.count; s++)
+  for (const otc_plan_step *s = plan->steps.at; s < OTC_END(plan->steps); s++)
     if (s->routine) otc_pool_hold(&engine->pool, otc_call_digest(s->call), &engine->arena, &engine->kept);
 }
 
@@ -142,6 +144,7 @@ static otc_status add(otc_export *e, otc_session *session) {
                "from the same mapping and tuning file");
   OTC_TRY(agree_on_options(e, &session->engine));
   OTC_TRY(otc_require_all_bound(&session->bindings));
+  OTC_TRY(otc_model_check_files(session->bindings.model));
   OTC_TRY(otc_engine_enter(&session->engine));
   otc_status status = add_afresh(e, session);
   otc_engine_leave(&session->engine);

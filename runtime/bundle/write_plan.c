@@ -12,10 +12,11 @@ static char *take_text(otc_arena *arena, otc_text *text) {
 }
 
 static void write_ports(otc_arena *arena, const otc_plan *plan, Otcb__Plan *out) {
+  const int64_t *integer_limits = otc_integer_limits(arena, &plan->graph);
   for (int i = 0; i < plan->input_count; i++) {
     Otcb__Plan__Input *input = OTC_ADD_MESSAGE(arena, out, inputs, plan__input);
     input->name = otc_text_out(arena, plan->inputs[i].name);
-    input->integer_limit = otc_integer_limit(&plan->graph, i);
+    input->integer_limit = integer_limits[i];
   }
   for (const otc_plan_output *from = plan->outputs; from < plan->outputs + plan->output_count; from++) {
     Otcb__Plan__Output *output = OTC_ADD_MESSAGE(arena, out, outputs, plan__output);
@@ -76,7 +77,7 @@ static void write_step(otc_arena *arena, const otc_plan *plan, const otc_plan_st
 static otc_status write_weights(otc_export *e, otc_plan *plan, Otcb__Plan *out) {
   otc_weight_requests list = otc_list_weights(plan, &plan->arena);
   for (int later = 0; later < 2; later++)
-    for (otc_weight_request *r = list.at; r < list.at + list.count; r++) {
+    for (otc_weight_request *r = list.at; r < OTC_END(list); r++) {
       if (later != (r->step || !otc_stored_as_laid_out(r->store))) continue;
       int32_t *plain = &out->buffers[r->buffer]->weight;
       OTC_TRY(otc_refer_to_written(e, r->store, plain));

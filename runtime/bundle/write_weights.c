@@ -48,7 +48,7 @@ static otc_status try_derivation(const written_weight *w, Otcb__Derivation *deri
 static otc_status note_derivations(const written_weight *w, const otc_store *store, uint32_t position) {
   otc_candidates candidates = {0};
   OTC_TRY(otc_find_derivations(store, &w->e->arena, &candidates));
-  for (const otc_candidate *c = candidates.at; c < candidates.at + candidates.count; c++) {
+  for (const otc_candidate *c = candidates.at; c < OTC_END(candidates); c++) {
     otc_result original;
     OTC_TRY(otc_evaluate(NULL, NULL, 1, &c->original, &original));
     c->derivation->weight = position;

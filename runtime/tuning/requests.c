@@ -5,7 +5,7 @@
 #include <string.h>
 
 static otc_request *request_named(otc_mappings *m, const char *name) {
-  for (otc_request *request = m->named.at; request < m->named.at + m->named.count; request++)
+  for (otc_request *request = m->named.at; request < OTC_END(m->named); request++)
     if (strcmp(request->name, name) == 0) return request;
   return NULL;
 }
@@ -114,7 +114,7 @@ void otc_report_unused_mappings(otc_engine *engine, const otc_plan_step *const *
   otc_mappings *m = engine->mappings;
   if (!m || m->has_reported || engine->interprets) return;
   m->has_reported = true;
-  for (const otc_request *request = m->named.at; request < m->named.at + m->named.count; request++)
+  for (const otc_request *request = m->named.at; request < OTC_END(m->named); request++)
     if (!request->is_used)
       otc_notify(engine, "the mapping names '%s', but no kernel has that name or that node", request->name);
   bool any_is_tuned = false;

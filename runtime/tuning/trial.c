@@ -75,7 +75,7 @@ static otc_status launch(otc_trial *trial, const otc_contender *contender, int r
 
 static otc_status compute(otc_trial *trial, const otc_contender *contender) {
   otc_device *device = trial->engine->device;
-  trial_tensor *end = trial->tensors.at + trial->tensors.count;
+  trial_tensor *end = OTC_END(trial->tensors);
   for (trial_tensor *t = trial->tensors.at; t < end; t++) {
     size_t bytes = otc_tensor_bytes(&t->host);
     if (t->is_output)
@@ -109,7 +109,7 @@ otc_status otc_set_trial(otc_trial *trial, const otc_contender *reference, bool 
     OTC_TRY(device->ops->upload(device, t->memory, t->host.data, otc_tensor_bytes(&t->host)));
   }
   OTC_TRY(compute(trial, reference));
-  for (const trial_tensor *t = trial->tensors.at; t < trial->tensors.at + trial->tensors.count; t++)
+  for (const trial_tensor *t = trial->tensors.at; t < OTC_END(trial->tensors); t++)
     if (t->is_output) memcpy(t->expected.data, t->host.data, otc_tensor_bytes(&t->host));
   return OTC_OK;
 }
@@ -139,7 +139,7 @@ otc_status otc_time_contender(otc_trial *trial, const otc_contender *contender, 
 
 void otc_close_trial(otc_trial *trial) {
   otc_device *device = trial->engine->device;
-  for (const trial_tensor *t = trial->tensors.at; t < trial->tensors.at + trial->tensors.count; t++) {
+  for (const trial_tensor *t = trial->tensors.at; t < OTC_END(trial->tensors); t++) {
     device->ops->free(device, t->memory);
     free(t->host.data);
     free(t->expected.data);

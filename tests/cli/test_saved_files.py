@@ -139,13 +139,14 @@ HEADER = json.dumps({"w": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}
     ("content", "named"),
     [
         (b"\n\n<!DOCTYPE html>\n<html lang='en'></html>", "an HTML page"),
+        (b"<!-- a login page -->\n<head></head>", "an HTML page"),
         (zipped("model/data.pkl"), "a PyTorch checkpoint"),
         (pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2), "a PyTorch checkpoint"),
         (zipped("model.onnx"), "a zip archive"),
         (struct.pack("<Q", len(HEADER)) + HEADER + bytes(4), "a safetensors checkpoint"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "a Git LFS pointer"),
     ],
-    ids=["html", "torch", "old torch", "zip", "safetensors", "lfs"],
+    ids=["html", "bare html", "torch", "old torch", "zip", "safetensors", "lfs"],
 )
 def test_what_is_given_in_a_models_place_is_named(tmp_path, content, named):
     (tmp_path / "model.onnx").write_bytes(content)
@@ -166,3 +167,32 @@ def test_a_model_in_a_hugging_face_cache_runs_and_exports(tmp_path):
     onnx_tc("export", snapshot / "model.onnx", "--target", "cpu", "-o", tmp_path / "model.otc")
     for path in (snapshot / "model.onnx", tmp_path / "model.otc"):
         assert np.array_equal(outputs_of(path, *given)[0], A - B)
+
+
+def test_files_named_after_inputs_are_bound_by_name(tmp_path):
+    model = write_model(
+        tmp_path,
+        "g (float[2, 3] mask, float[2, 3] input_ids) => (float[2, 3] y) { y = Sub(input_ids, mask) }",
+    )
+    write_tensor(tmp_path / "input_ids.npy", A)
+    write_tensor(tmp_path / "input_mask.npy", B)
+    assert np.array_equal(outputs_of(model, "--inputs", tmp_path)[0], A - B)
+
+
+def test_a_missing_numbered_file_does_not_shift_the_others(tmp_path):
+    write_tensor(tmp_path / "input_1.npy", B)
+    message = refusal("run", write_model(tmp_path, DIFFERENCE), "--device", "ref", "--inputs", tmp_path)
+    assert "there is no input_0 before input_1" in message
+
+
+def test_no_command_writes_over_the_model_or_its_weights(tmp_path):
+    model, path = (
+        parse_model("g (float[2, 3] a) => (float[2, 3] y) { y = Sub(a, b) }"),
+        tmp_path / "model.onnx",
+    )
+    model.graph.initializer.append(numpy_helper.from_array(B, "b"))
+    onnx.save(model, path, save_as_external_data=True, location="weights", size_threshold=0)
+    assert "holds its weights" in refusal("export", path, "-o", tmp_path / "weights")
+    for report in ("--csv", "--trace", "--html"):
+        assert "is the model itself" in refusal("bench", path, report, path)
+    assert np.array_equal(outputs_of(path, "--input", f"a={write_tensor(tmp_path / 'a.npy', A)}")[0], A - B)

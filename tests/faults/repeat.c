@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* Kernels open their sizes in the first round, and so plans are other ones in the second. */
-enum { WARM_ROUNDS = 3 };
+enum { WARM_ROUNDS = 3, KEPT_PLANS = 16 };
 
 static workload work;
 
@@ -22,7 +22,9 @@ static void repeat_runs(long runs) {
   run_rounds(model, session, WARM_ROUNDS);
   census warm = take_census();
   run_rounds(model, session, (runs + work.set_count - 1) / work.set_count);
-  if (has_grown_since(warm, 0)) give_up("%ld runs hold more than the first ones", runs);
+  /* With more shapes than a session keeps plans for, each run plans its conv. */
+  if (has_grown_since(warm, work.set_count > KEPT_PLANS ? runs : 0))
+    give_up("%ld runs hold more than the first ones", runs);
   otc_session_free(session);
   otc_model_free(model);
 }

@@ -1,4 +1,4 @@
-"""Each allocation of a tensor, and each call into NVIDIA's libraries, fails in turn. sweep.c judges what follows."""
+"""Each allocation of a tensor, and each call into NVIDIA's libraries, fails in turn."""
 
 import pytest
 from workloads import (

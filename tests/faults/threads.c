@@ -11,6 +11,11 @@ static otc_model *shared_models[MAX_MODELS];
 static int model_count;
 static pthread_barrier_t start;
 
+/* oneDNN is not instrumented, so ThreadSanitizer misses the guards of its static variables. */
+const char *__tsan_default_suppressions(void) { // NOLINT(bugprone-reserved-identifier)
+  return "called_from_lib:libdnnl.so";
+}
+
 /* A target has no device, so that a build without CUDA can still write its kernels. */
 static void write_gpu_source(const otc_model *model, const data_set *set) {
   otc_session *session;

@@ -134,16 +134,18 @@ static void expect_data_through(const char *path, const char *location) {
 /* Newer caches move a blob into a store for all repositories, and leave a second link. */
 static void external_data_is_found_in_a_shared_store(void **state) {
   (void)state;
-  make_folders((const char *[]){"hub", "hub/blobs", "hub/blobs/0f", "hub/repo", "hub/repo/blobs",
-                                "hub/repo/snapshots", "hub/repo/snapshots/1", "hub/repo/snapshots/1/onnx",
-                                NULL});
+  make_folders((const char *[]){"hub", "hub/blobs", "hub/blobs/0f", "hub/models--a", "hub/models--a/blobs",
+                                "hub/models--a/snapshots", "hub/models--a/snapshots/1",
+                                "hub/models--a/snapshots/1/onnx", NULL});
   write_bytes("hub/blobs/0f/0f1", "abc", 3);
-  write_bytes("hub/repo/blobs/own", "abc", 3);
-  assert_false(symlink("../../blobs/0f/0f1", "hub/repo/blobs/moved") ||
-               symlink("../../../blobs/moved", "hub/repo/snapshots/1/onnx/moved") ||
-               symlink("../../../blobs/own", "hub/repo/snapshots/1/onnx/own"));
-  expect_data_through("hub/repo/snapshots/1/onnx/model.onnx", "moved");
-  expect_data_through("hub/repo/snapshots/1/onnx/model.onnx", "own");
+  write_bytes("hub/models--a/blobs/own", "abc", 3);
+  assert_false(symlink("../../blobs/0f/0f1", "hub/models--a/blobs/moved") ||
+               symlink("../../../blobs/moved", "hub/models--a/snapshots/1/onnx/moved") ||
+               symlink("../../../blobs/own", "hub/models--a/snapshots/1/onnx/own"));
+  expect_data_through("hub/models--a/snapshots/1/onnx/model.onnx", "moved");
+  expect_data_through("hub/models--a/snapshots/1/onnx/model.onnx", "own");
+  assert_false(rename("hub/models--a", "hub/download"));
+  expect_file_refused("hub/download/snapshots/1/onnx/model.onnx", "leaves the model's folder");
 }
 
 static void links_stay_inside_the_folder(void **state) {

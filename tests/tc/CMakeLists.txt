@@ -1,8 +1,8 @@
 foreach(subject text errors round_trip evaluate)
-  otc_unit_test(tc_${subject} ${subject}.c oracle.c support.c)
+  otc_unit_test(tc_${subject} ${subject}.c oracle.c updates.c support.c)
 endforeach()
 
-otc_test_program(tc_operator operator.c oracle.c support.c)
+otc_test_program(tc_operator operator.c oracle.c updates.c support.c)
 foreach(device ref cpu)
   otc_add_test(tc_operator_${device} tc_operator ${device})
 endforeach()

@@ -2,9 +2,9 @@
 
 #include "base/apply.h"
 #include "tc/arguments.h"
-#include "tc/combine.h"
 #include "tc/notation.h"
 #include "tc/ranges.h"
+#include "tests/tc/updates.h"
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -156,7 +156,7 @@ static void update_targets(machine *m, const otc_tc_statement *statement, otc_tc
     elements[i] = locate(m, statement->targets[i], m->written[i]);
     old.at[i] = load(statement->targets[i]->dtype, elements[i]);
   }
-  result = otc_tc_combine(statement, old, result);
+  result = combined(statement, old, result);
   for (int i = 0; i < width && !m->fault; i++)
     otc_store_scalars(statement->targets[i]->dtype, elements[i], 0, 1, &result.at[i]);
 }
@@ -169,7 +169,7 @@ static void run_loops(machine *m, const otc_tc_statement *statement) {
   if (!first_point(m, inner, reduced)) return;
   for (bool more = first_point(m, loops, kept); more; more = next_point(m, loops, kept)) {
     if (!statement->scan || m->indices[statement->scan->id] == loops[kept - 1].begin) running = identity;
-    do running = otc_tc_combine(statement, running, values_at_point(m, statement));
+    do running = combined(statement, running, values_at_point(m, statement));
     while (next_point(m, inner, reduced));
     update_targets(m, statement, running);
   }

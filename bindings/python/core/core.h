@@ -30,6 +30,7 @@ typedef struct {
   otc_session *session;
   PyObject *model, *notices;
   PyObject *input_names, *output_names; /* lists, in the model's order */
+  bool repeats_outputs;                 /* a name is listed twice */
   bool is_dynamic;                      /* it has had to run to find its shapes */
 } session_handle;
 

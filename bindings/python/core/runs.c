@@ -9,6 +9,12 @@ typedef struct {
   bool gives_host_memory;
 } run;
 
+/* Only the first output of a name can be bound. */
+static Py_ssize_t first_namesake(const run *r, Py_ssize_t index) {
+  PyObject *names = r->handle->output_names;
+  return r->handle->repeats_outputs ? PySequence_Index(names, PyList_GetItem(names, index)) : index;
+}
+
 static bool bind_output(run *r, Py_ssize_t index, const DLTensor *tensor) {
   const char *name = PyUnicode_AsUTF8AndSize(PyList_GetItem(r->handle->output_names, index), NULL);
   r->gives_host_memory |= !tensor || !is_on_gpu(tensor);
@@ -26,6 +32,8 @@ static PyObject *given_for(const run *r, Py_ssize_t index) {
 }
 
 static bool bind_new_tensor(run *r, Py_ssize_t index) {
+  Py_ssize_t first = first_namesake(r, index);
+  if (first < index) return set_item(r->results, index, Py_NewRef(PyList_GetItem(r->results, first)));
   DLTensor planned = *otc_session_output(r->handle->session, (size_t)index);
   size_t bytes;
   if (r->allocate == Py_None)
@@ -57,7 +65,7 @@ static bool plan(run *r, bool *knows_shapes) {
   otc_status_free(status);
   /* Until now each run had all its outputs bound, so one that has data shows that planning ran the model. */
   for (Py_ssize_t i = 0; *knows_shapes && i < r->count; i++)
-    *knows_shapes = !otc_session_output(session, (size_t)i)->data;
+    *knows_shapes = first_namesake(r, i) < i || !otc_session_output(session, (size_t)i)->data;
   return true;
 }
 

@@ -51,6 +51,10 @@ static bool open_handle(session_handle *handle, const otc_options *options) {
   if (!to_model(handle->model, &model) || !(handle->input_names = port_names(model, otc_model_input)) ||
       !(handle->output_names = port_names(model, otc_model_output)))
     return false;
+  PyObject *distinct = PySet_New(handle->output_names);
+  if (!distinct) return false;
+  handle->repeats_outputs = PySet_Size(distinct) < PyList_Size(handle->output_names);
+  Py_DECREF(distinct);
   otc_status status;
   WITHOUT_GIL(status = otc_session_create(model, options, &handle->session));
   return succeeded(status);
