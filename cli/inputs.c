@@ -77,7 +77,8 @@ static model_input *input_at(const bound_inputs *inputs, size_t position) {
 /* A number in a file's name gives only the order, but a word may be an input's name. */
 static model_input *input_for(const bound_inputs *inputs, size_t position) {
   const tensor_file *file = &inputs->folder.files[position];
-  if (*file->name || !file->stem) return input_named(inputs, file->name);
+  if (*file->name) return input_named(inputs, file->name);
+  if (!file->stem) return input_at(inputs, position);
   const char *label = file->stem + strlen("input_");
   bool is_number = !label[strspn(label, "0123456789")];
   for (model_input *input = inputs->items; !is_number && input < inputs->items + inputs->count; input++)

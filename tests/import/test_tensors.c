@@ -61,7 +61,8 @@ static void strided_views_are_read_in_row_major_order(void **state) {
   values[5] = 7;
   expect_failure(otc_tensor_compare(&actual, &expected, 0, 0), "at [1,2] expected 7, got 4");
   expect_failure(otc_tensor_write("view.txt", "", &actual), "view.txt: expected the extension .npy or .pb");
-  expect_failure(otc_tensor_write("missing/view.npy", "", &actual), "missing/view.npy: cannot create");
+  expect_failure(otc_tensor_write("missing/view.npy", "", &actual),
+                 "cannot write missing/view.npy: No such file");
 }
 
 static void floats_may_come_in_pieces(void **state) {
