@@ -22,6 +22,8 @@ static void report_kernel(findings *found, const otc_tuning *t) {
   report_line("%s: %s with the heuristic%s%s; %zu candidates%s", t->kernel, duration(t->heuristic_ms).text,
               t->improved ? ", tuned to " : ", which stays", t->improved ? duration(t->best_ms).text : "",
               t->candidates, t->rejected ? ", some with other results" : "");
+  if (!t->candidates && t->seconds >= found->budget)
+    notice("the budget ran out before a candidate for %s was tried; --budget raises it", t->kernel);
   json_array_append_new(found->kernels,
                         json_pack("{s:s, s:b, s:f, s:f, s:I, s:I}", "kernel", t->kernel, "improved",
                                   t->improved, "heuristic_ms", t->heuristic_ms, "best_ms", t->best_ms,

@@ -3,6 +3,8 @@
 #include "kernels/levels.h"
 #include "runtime/bundle/bundle.h"
 #include "runtime/tuning/mappings.h"
+#include <omp.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -90,12 +92,19 @@ static otc_status open_target(otc_engine *engine, const char *name, int threads)
                   otc_level_name(0), name);
 }
 
+/* A child would wait for ever for OpenMP's threads, which a fork does not copy. They start again when needed.
+ */
+static void end_idle_threads(void) { omp_pause_resource_all(omp_pause_soft); }
+static void prepare_for_forks(void) { pthread_atfork(end_idle_threads, NULL, NULL); }
+
 otc_status otc_engine_open(otc_engine *engine, const otc_options *options, const otc_bundle *bundle) {
   *engine = (otc_engine){.bundle = bundle,
                          .no_fuse = options->no_fuse,
                          .progress = {options->progress, options->progress_context},
                          .notice = options->notice,
                          .notice_context = options->notice_context};
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, prepare_for_forks);
   const char *trial = getenv("ONNX_TC_OPEN_SIZES");
   if (trial) engine->history.trial = number_after(trial, "");
   const char *precision = options->precision ? options->precision : "fp32";

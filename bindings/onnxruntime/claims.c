@@ -1,6 +1,7 @@
 #include "claims.h"
 
 #include "writer.h"
+#include <string.h>
 
 typedef struct {
   bool is_claimed;
@@ -47,6 +48,15 @@ static OrtStatus *write_probe(claims *c, otc_ep_arena *arena, otc_ep_node *node,
   return otc_ep_write_model(&(otc_ep_writer){arena, .fused = c->fused}, c->source, &alone, out);
 }
 
+static bool has_seeded_node(const Onnx__GraphProto *graph) {
+  for (size_t n = 0; graph && n < graph->n_node; n++)
+    for (size_t a = 0; a < graph->node[n]->n_attribute; a++) {
+      const Onnx__AttributeProto *attribute = graph->node[n]->attribute[a];
+      if (strcmp(attribute->name, "seed") == 0 || has_seeded_node(attribute->g)) return true;
+    }
+  return false;
+}
+
 static void ask_library(claims *c, size_t position) {
   otc_ep_arena arena;
   otc_ep_arena_init(&arena);
@@ -57,7 +67,10 @@ static void ask_library(claims *c, size_t position) {
   const otc_unsupported *unsupported = model ? otc_model_unsupported(model, 0) : NULL;
   c->places[position].is_claimed = true;
   if (status) leave(c, position, ort->GetErrorMessage(status));
-  if (unsupported) leave(c, position, unsupported->reason);
+  if (unsupported)
+    leave(c, position, unsupported->reason);
+  else if (!status && has_seeded_node(proto->graph))
+    leave(c, position, "with its own seed, concurrent runs would draw the same numbers");
   ort->ReleaseStatus(status);
   otc_model_free(model);
   obstack_free(&arena, NULL);

@@ -7,11 +7,13 @@
 
 /* As NaN, or a number that no result is likely to be. */
 enum { UNWRITTEN = 0xff };
+/* On each side of a tensor, where a stray write does no harm and can be seen. */
+enum { MARGIN_BYTES = 1 << 16 };
 
 struct otc_trial_tensor {
   const otc_store *store;
   bool is_output;
-  void *memory;
+  char *memory;              /* between its margins */
   otc_tensor host, expected; /* flat */
 };
 typedef struct otc_trial_tensor trial_tensor;
@@ -48,7 +50,9 @@ static otc_status add_tensors(otc_trial *trial, const otc_lowered *kernel) {
     OTC_PUSH(&trial->arena, trial->tensors, {kernel->arguments.at[i], i >= inputs});
     trial_tensor *t = &trial->tensors.at[i];
     otc_shape flat = {1, {otc_count(value)}};
-    OTC_TRY(device->ops->alloc(device, (size_t)otc_bytes(value), &t->memory));
+    void *with_margins;
+    OTC_TRY(device->ops->alloc(device, (size_t)otc_bytes(value) + 2 * (size_t)MARGIN_BYTES, &with_margins));
+    t->memory = (char *)with_margins + MARGIN_BYTES;
     OTC_TRY(otc_tensor_alloc(value->dtype, &flat, &t->host));
     if (t->is_output) OTC_TRY(otc_tensor_alloc(value->dtype, &flat, &t->expected));
   }
@@ -140,7 +144,7 @@ otc_status otc_time_contender(otc_trial *trial, const otc_contender *contender, 
 void otc_close_trial(otc_trial *trial) {
   otc_device *device = trial->engine->device;
   for (const trial_tensor *t = trial->tensors.at; t < OTC_END(trial->tensors); t++) {
-    device->ops->free(device, t->memory);
+    if (t->memory) device->ops->free(device, t->memory - MARGIN_BYTES);
     free(t->host.data);
     free(t->expected.data);
   }
@@ -148,10 +152,47 @@ void otc_close_trial(otc_trial *trial) {
   otc_arena_release(&trial->arena);
 }
 
+static otc_status holds(otc_trial *trial, const char *memory, const void *expected, size_t bytes,
+                        bool *same) {
+  otc_device *device = trial->engine->device;
+  void *copy;
+  OTC_TRY(otc_host_alloc(bytes, &copy));
+  otc_status status = device->ops->download(device, copy, memory, bytes);
+  *same = *same && !status && memcmp(copy, expected, bytes) == 0;
+  free(copy);
+  return status;
+}
+
+/* Each tensor's margins have other bytes, so that a copy from one to another shows. */
+static otc_status check_stray_writes(otc_trial *trial, const otc_contender *contender) {
+  otc_device *device = trial->engine->device;
+  char *margin = otc_arena_alloc(&trial->arena, MARGIN_BYTES);
+  for (int i = 0; i < trial->tensors.count; i++) {
+    const trial_tensor *t = &trial->tensors.at[i];
+    memset(margin, i + 1, MARGIN_BYTES);
+    OTC_TRY(device->ops->upload(device, t->memory - MARGIN_BYTES, margin, MARGIN_BYTES));
+    OTC_TRY(device->ops->upload(device, t->memory + otc_tensor_bytes(&t->host), margin, MARGIN_BYTES));
+  }
+  OTC_TRY(launch(trial, contender, 1));
+  for (int i = 0; i < trial->tensors.count; i++) {
+    const trial_tensor *t = &trial->tensors.at[i];
+    size_t bytes = otc_tensor_bytes(&t->host);
+    bool same = true;
+    memset(margin, i + 1, MARGIN_BYTES);
+    OTC_TRY(holds(trial, t->memory - MARGIN_BYTES, margin, MARGIN_BYTES, &same));
+    OTC_TRY(holds(trial, t->memory + bytes, margin, MARGIN_BYTES, &same));
+    if (!same) return otc_fail("it writes outside its argument %d", i);
+    if (!t->is_output) OTC_TRY(holds(trial, t->memory, t->host.data, bytes, &same));
+    if (!same) return otc_fail("it writes to its argument %d, which is an input", i);
+  }
+  return OTC_OK;
+}
+
 static otc_status compare_versions(otc_trial *trial, otc_contender *generated, otc_contender *users) {
   OTC_TRY(otc_load_contenders(trial->engine, 2, (otc_contender *[]){generated, users}));
   for (int positive = 0; positive < 2; positive++) {
     OTC_TRY(otc_set_trial(trial, generated, positive));
+    OTC_TRY(check_stray_writes(trial, users));
     OTC_TRY(otc_check_contender(trial, users), "it differs from its comprehension on random values");
   }
   return OTC_OK;

@@ -36,6 +36,7 @@ CASES = {
         1,
         [],
     ),
+    "a seed": ("r = RandomUniformLike<seed=1.0>(x) y = Add(r, x)", 1, ["RandomUniformLike"]),
     "an unused result": ("y = com.microsoft.Gelu(x) unused = Neg(y)", 0, ["Gelu", "Neg"]),
     "a weight on both sides": (
         "a = Mul(x, w) b = com.microsoft.BiasGelu(a, w) y = Add(b, w)",

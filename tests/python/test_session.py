@@ -1,6 +1,7 @@
 """onnx_tc.Session on NumPy arrays."""
 
 import gc
+import multiprocessing
 import os
 import sys
 import threading
@@ -342,3 +343,22 @@ def test_a_model_that_is_saved_again_keeps_its_weights_or_says_so(tmp_path):
     assert_array_equal(renamed.run(None, feeds)[0], large)
     with pytest.raises(onnx_tc.Error, match="has been written to since the model was loaded"):
         rewritten.run(None, feeds)
+
+
+def test_a_listed_integer_does_not_wrap():
+    with pytest.raises(onnx_tc.Error, match="out of bounds for uint8"):
+        session_of("g (uint8[n] x) => (uint8[n] y) { y = Identity(x) }", "ref").run(
+            None, {"x": [np.int64(300)]}
+        )
+
+
+def test_a_forked_child_can_run():
+    session, x = session_of(TWO_OUTPUTS, threads=2), np.arange(1 << 20, dtype=np.float32)
+    session.run(None, {"x": x})
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_array_equal(session.run(None, {"x": x})[1], -x), daemon=True
+    )
+    child.start()
+    child.join(120)  # without threads, it would wait for ever
+    assert child.exitcode == 0
+    assert_array_equal(session.run(None, {"x": x})[1], -x)

@@ -91,6 +91,28 @@ def test_a_gradient_is_never_dropped(backward, gain, message):
         y.sum().backward()
 
 
+def test_a_forward_derivative_is_refused():
+    x, w = random(3, 4).detach(), random(2, 4).detach()
+    with pytest.raises(onnx_tc.Error, match="no forward-mode derivative"):
+        torch.func.jvp(lambda x: layer(x, w, 1)[0], (x,), (x,))
+    with pytest.raises(onnx_tc.Error, match="no forward-mode derivative"):
+        torch.func.jacfwd(lambda x: layer(x, w, 1)[0])(x)
+
+
+def test_autograd_notices_that_a_saved_tensor_is_written():
+    x, out = random(1, 3, dtype=torch.float32), torch.ones(1, 3)
+    total = (x * out).sum()
+    session_of(DIFFERENCE).run(None, {"a": x, "b": x}, out={"y": out})
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        total.backward()
+
+
+@pytest.mark.parametrize("w", [[[1, 2]], [[0.1, 0.2]], np.array([[0.2, 0.1]])[:, ::-1]])
+def test_lists_and_arrays_beside_a_tensor(w):
+    x = random(3, 2)
+    assert_close(layer(x, w, 1), plain_layer(x, torch.tensor(np.array(w, float).tolist(), dtype=x.dtype), 1))
+
+
 def test_a_second_derivative_is_refused():
     x = random(3, 4)
     (gradient,) = torch.autograd.grad(layer(x, random(2, 4), 1)[0].sum(), x, create_graph=True)

@@ -49,6 +49,18 @@ def test_code_that_differs_from_the_comprehension_is_refused(tmp_path, device, f
     assert "differs from its comprehension" in done.stderr and not (tmp_path / "output_0.npy").exists()
 
 
+@pytest.mark.parametrize("device", CODE)
+def test_code_that_writes_past_the_end_is_refused(tmp_path, device):
+    done = run(tmp_path, device, *arguments_for(tmp_path, device, count="101"), status=1)
+    assert "it writes outside its argument 1" in done.stderr
+
+
+def test_code_that_writes_to_an_input_is_refused(tmp_path):
+    """The simulated GPU would report this itself."""
+    done = run(tmp_path, "cpu", *arguments_for(tmp_path, "cpu", scale="1, ((float *)x)[i] = 7"), status=1)
+    assert "argument 0, which is an input" in done.stderr
+
+
 def test_the_compilers_error_has_the_files_line(tmp_path):
     assert ":5:" in run(tmp_path, "cpu", *arguments_for(tmp_path, "cpu", scale="nothing"), status=1).stderr
 

@@ -41,7 +41,12 @@ def as_array(value: object, dtype: str | None) -> np.ndarray[Any, Any]:
     if isinstance(value, np.generic) or not isinstance(value, int | float | list | tuple) or not dtype:
         return natural
     kinds = "b" if dtype == "bool" else "biu" if "int" in dtype else "biuf"
-    return np.asarray(value, dtype) if natural.dtype.kind in kinds or not natural.size else natural
+    if natural.size and natural.dtype.kind not in kinds:
+        return natural
+    typed = np.asarray(value, dtype)
+    if "int" in dtype and not np.array_equal(typed, natural):  # NumPy checks only Python's own integers
+        raise OverflowError(f"a value is out of bounds for {dtype}")
+    return typed
 
 
 def _from_array(array: np.ndarray[Any, Any], for_writing: bool) -> object:
@@ -70,6 +75,8 @@ def _capsule(value: Any, dtype: str | None, stream: int | None, for_writing: boo
     if is_torch(value):
         if for_writing and (value.requires_grad or value.is_neg()):
             raise TypeError("it requires a gradient or is a negated view, so it cannot be written")
+        if for_writing and not value.is_inference():  # so that autograd knows, if it has saved this tensor
+            sys.modules["torch"].autograd.graph.increment_version(value)
         return sys.modules["torch"].utils.dlpack.to_dlpack(value.detach().resolve_neg())
     if hasattr(value, "__dlpack__"):
         return _from_producer(value, stream)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 from torch.types import Number
 
-from . import _core, _torch_export, _torch_shapes
+from . import _core, _tensors, _torch_export, _torch_shapes
 from ._definition import find, gradients_of
 
 
@@ -82,14 +84,25 @@ def _backward(ctx: Any, incoming: list[Tensor]) -> tuple[Any, ...]:
 _operator.register_autograd(_backward, setup_context=_keep_for_backward)
 
 
+def _as_tensor(value: Any, description: str, position: int) -> Tensor:
+    if isinstance(value, list | tuple | np.ndarray):
+        array = _tensors.as_array(value, find(description).model.inputs[position].dtype)
+        return torch.from_numpy(np.array(array, array.dtype.newbyteorder("="), order="C"))
+    tensor = torch.as_tensor(value) if not isinstance(value, Tensor) else value
+    # PyTorch would take the tangent of a custom operator to be 0.
+    if not torch.compiler.is_compiling() and unpack_dual(tensor).tangent is not None:
+        raise _core.Error("a comprehension has no forward-mode derivative; use backward mode")
+    return tensor
+
+
 def _apply(description: str, values: list[Any], may_sample: bool) -> list[Tensor]:
     tensors, numbers, kinds = [], [], ""
-    for value in values:
+    for position, value in enumerate(values):
         if isinstance(value, int | float | torch.SymInt | torch.SymFloat):
             numbers.append(value)
             kinds += "n"
         else:
-            tensors.append(value if isinstance(value, Tensor) else torch.as_tensor(value))
+            tensors.append(_as_tensor(value, description, position))
             kinds += "t"
     # PyTorch merges and repeats calls with equal arguments, so the samples must follow from one of them.
     seed = torch.randint(2**62, (), device="cpu") if may_sample else None
