@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* Kernels open their sizes in the first round, and so plans are other ones in the second. */
-enum { WARM_ROUNDS = 3, KEPT_PLANS = 16 };
+enum { WARM_ROUNDS = 3, KEPT_PLANS = 16, RUNS_PER_CYCLE = 3 };
 
 static workload work;
 
@@ -34,7 +34,8 @@ static void load_run_and_free(void) {
   otc_session *session;
   require_success(otc_model_load(work.path, &model));
   require_success(otc_session_create(model, &work.options, &session));
-  for (int i = 0; i < 3; i++) require_success(run_data_set(model, session, &work.sets[i % work.set_count]));
+  for (int i = 0; i < RUNS_PER_CYCLE; i++)
+    require_success(run_data_set(model, session, &work.sets[i % work.set_count]));
   otc_session_free(session);
   otc_model_free(model);
 }
@@ -43,7 +44,9 @@ static void repeat_cycles(long cycles) {
   load_run_and_free();
   census warm = take_census();
   for (long i = 0; i < cycles; i++) load_run_and_free();
-  if (has_grown_since(warm, cycles)) give_up("%ld cycles hold more than the first one", cycles);
+  long plans_per_cycle = work.set_count < RUNS_PER_CYCLE ? work.set_count : RUNS_PER_CYCLE;
+  if (has_grown_since(warm, cycles * plans_per_cycle))
+    give_up("%ld cycles hold more than the first one", cycles);
 }
 
 int main(int argc, char **argv) {

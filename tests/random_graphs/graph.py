@@ -79,6 +79,12 @@ def noise(op, array, rounding, rng):
     return rounding * np.maximum(size, 1) * rng.choice([-1, 1], array.shape)
 
 
+def overflows_when_squared(value):
+    """As a cast of a wrapped integer may. The oracle's float64 would not overflow, where float32 does."""
+    size = np.abs(value.array.astype(np.float64))
+    return value.real and size[np.isfinite(size)].max(initial=0) > 1e15
+
+
 def apply(op, operands, attributes, rng):
     """The value of a new node. Raises NoOracle if the node is not valid, or its result cannot be judged."""
     operands = [as_value(operand, operands[op == "Where"].dtype) for operand in operands]
@@ -98,6 +104,8 @@ def apply(op, operands, attributes, rng):
     keeps_bits = op in MOVES | SELECTIONS | JUMPS and not (op == "Cast" and inherited)
     if not value.real or (keeps_bits and not inherited):
         return value
+    if not keeps_bits and any(map(overflows_when_squared, operands)):
+        raise NoOracle
     value.tolerance = inherited if keeps_bits else max(inherited, TOLERANCE[dtype])
     value.shadow = computed[-1].astype(np.float64)
     if not keeps_bits:

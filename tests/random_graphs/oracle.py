@@ -59,6 +59,8 @@ def evaluator(node, feeds):
     model = model_of([node], feeds, node.output, opset=OPSETS.get(node.op_type, 23))
     if node.op_type in PLAIN_ONLY and not all(map(is_plain, feeds.values())):
         return ReferenceEvaluator(model)
+    if node.op_type == "MatMul" and not all(x.size for x in feeds.values()):
+        return ReferenceEvaluator(model)  # ONNX Runtime leaves a product with an empty vector unwritten
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
