@@ -62,7 +62,7 @@ static bool should_stream(const otc_survey *s, const otc_mapping *m) {
   for (int i = 0; i < s->accesses.count; i++)
     if (s->tc->tensors.at[s->accesses.at[i]->id].role == OTC_TC_OUTPUT)
       written = otc_max_i64(written, otc_bytes_touched(s, s->accesses.at[i]));
-  return written > ALL_CACHE_BYTES && !m->scalar && !otc_reduces_by_lane(m) && !s->has_guards &&
+  return written > ALL_CACHE_BYTES && !m->scalar && !otc_reduces_by_lane(m) && !s->guards &&
          !m->axes[OTC_X].open && lanes_for(s) == OTC_STREAMED_STRIP &&
          m->axes[OTC_X].extent % OTC_STREAMED_STRIP == 0;
 }

@@ -29,7 +29,7 @@ static int64_t wanted_vector(otc_survey *s, const otc_mapping *m) {
 }
 
 static bool gains_from_ragged_vectors(otc_survey *s, const otc_mapping *m, int64_t vector) {
-  if ((m->family != OTC_POINTWISE && m->family != OTC_ROW) || s->has_guards || s->has_open_sizes ||
+  if ((m->family != OTC_POINTWISE && m->family != OTC_ROW) || s->guards || s->has_open_sizes ||
       m->axes[OTC_X].extent < 8 * vector)
     return false;
   for (int i = 0; i < s->accesses.count; i++)

@@ -6,7 +6,7 @@
 
 const char *const otc_family_names[] = {"pointwise", "transpose", "row", "column", "window"};
 
-enum { FULL_RUN = 16, MAX_WINDOW = 32 };
+enum { FULL_RUN = 16, MAX_WINDOW = 32, MAX_UNROLLED_GUARDS = 96 };
 
 static bool is_temporary(const otc_tc *tc, const otc_tc_expr *read) {
   return tc->tensors.at[read->id].role == OTC_TC_TEMPORARY;
@@ -82,7 +82,7 @@ static void survey_expressions(otc_survey *s, otc_mapping *m) {
     }
     m->wide_index |= magnitudes[serial] > limit;
     m->checks |= expr->kind == OTC_TC_CHECKED;
-    s->has_guards |= expr->kind == OTC_TC_IF;
+    s->guards += expr->kind == OTC_TC_IF;
     s->operations += expr->kind == OTC_TC_CALL && expr->dtype != OTC_INDEX ? otc_fns[expr->id].cost : 0;
   }
   for (int index = 0; index < m->index_count; index++) points *= (double)m->extents[index];
@@ -138,6 +138,12 @@ static int find_staged_reads(otc_survey *s, otc_mapping *m, int lane_index) {
   return cross;
 }
 
+/* A C compiler takes minutes to vectorise a loop with hundreds of branches. */
+static bool can_unroll(const otc_survey *s, const otc_axis *terms) {
+  return terms->extent <= MAX_WINDOW && !terms->open && !s->kept_words &&
+         terms->extent * s->guards <= MAX_UNROLLED_GUARDS;
+}
+
 static void assign_axes(otc_survey *s, otc_mapping *m) {
   int lane_index = choose_lane_index(s, m), cross = find_staged_reads(s, m, lane_index);
   bool lane_reduced = lane_index >= 0 && s->reduced >> lane_index & 1;
@@ -157,8 +163,7 @@ static void assign_axes(otc_survey *s, otc_mapping *m) {
   else if (lane_reduced)
     m->family = OTC_ROW;
   else
-    m->family = m->axes[OTC_R].extent <= MAX_WINDOW && !m->axes[OTC_R].open && !s->kept_words ? OTC_WINDOW
-                                                                                              : OTC_COLUMN;
+    m->family = can_unroll(s, &m->axes[OTC_R]) ? OTC_WINDOW : OTC_COLUMN;
 }
 
 /* Few and wide classes of sizes, since each is a kernel. */
