@@ -17,9 +17,11 @@ static bool is_whole_vector(const otc_emitter *e, const otc_tc_expr *access) {
   return offset.known && offset.step == 1 && offset.multiple % alignment == 0;
 }
 
+/* Without a value, one that is loaded under a guard holds its registers from the start of the kernel. */
 static const char *declare_vector(otc_emitter *e, otc_digest guards, const otc_tc_expr *access) {
+  const char *value = otc_digest_equal(guards, (otc_digest){0}) ? "" : " = {}";
   const char *name = OTC_TEXT(e, "v%d", e->variable_count++);
-  otc_emit(e, "%s %s[%d];", otc_memory_type(access->dtype), name, e->mapping->vector);
+  otc_emit(e, "%s %s[%d]%s;", otc_memory_type(access->dtype), name, e->mapping->vector, value);
   otc_table_put(&e->vectors, &e->arena, otc_vector_key(guards, access), name);
   return name;
 }

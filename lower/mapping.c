@@ -6,7 +6,7 @@
 
 const char *const otc_family_names[] = {"pointwise", "transpose", "row", "column", "window"};
 
-enum { FULL_RUN = 16, MAX_WINDOW = 32, MAX_UNROLLED_GUARDS = 96 };
+enum { FULL_RUN = 16, MAX_WINDOW = 32, MAX_CPU_GUARDS = 96, MAX_GPU_GUARDS = 40 };
 
 static bool is_temporary(const otc_tc *tc, const otc_tc_expr *read) {
   return tc->tensors.at[read->id].role == OTC_TC_TEMPORARY;
@@ -138,10 +138,12 @@ static int find_staged_reads(otc_survey *s, otc_mapping *m, int lane_index) {
   return cross;
 }
 
-/* A C compiler takes minutes to vectorise a loop with hundreds of branches. */
-static bool can_unroll(const otc_survey *s, const otc_axis *terms) {
+/* A C compiler takes minutes to vectorise a loop with hundreds of branches, and ptxas starts guarded loads
+ * together, even if it must spill them. */
+static bool can_unroll(const otc_survey *s, const otc_mapping *m) {
+  const otc_axis *terms = &m->axes[OTC_R];
   return terms->extent <= MAX_WINDOW && !terms->open && !s->kept_words &&
-         terms->extent * s->guards <= MAX_UNROLLED_GUARDS;
+         terms->extent * s->guards <= (m->gpu ? MAX_GPU_GUARDS : MAX_CPU_GUARDS);
 }
 
 static void assign_axes(otc_survey *s, otc_mapping *m) {
@@ -163,7 +165,7 @@ static void assign_axes(otc_survey *s, otc_mapping *m) {
   else if (lane_reduced)
     m->family = OTC_ROW;
   else
-    m->family = can_unroll(s, &m->axes[OTC_R]) ? OTC_WINDOW : OTC_COLUMN;
+    m->family = can_unroll(s, m) ? OTC_WINDOW : OTC_COLUMN;
 }
 
 /* Few and wide classes of sizes, since each is a kernel. */

@@ -21,8 +21,8 @@ def pool(g, op, *shape, channels_last=False):
     return [g("Transpose", y, perm=[0, 2, 3, 1]) if channels_last else y]
 
 
-def sum_of_concat(g, parts, *shape):
-    return [g("ReduceSum", g("Concat", *[g.input(*shape) for _ in range(parts)], axis=1), [0])]
+def reduced_concat(g, op, parts, *shape):
+    return [g(op, g("Concat", *[g.input(*shape) for _ in range(parts)], axis=1), [0])]
 
 
 def moments(g, axis, *shape):
@@ -60,7 +60,9 @@ CASES = {
         "window",
         "window",
     ),
-    "column-many-guards": ((sum_of_concat, 7, 28, 16), "column", "column"),
+    "window-guarded-vectors": ((reduced_concat, "ReduceMax", 2, 32, 64), "window", "window"),
+    "window-most-guards": ((reduced_concat, "ReduceMax", 4, 32, 64), "window", "column"),
+    "column-many-guards": ((reduced_concat, "ReduceSum", 7, 28, 16), "column", "column"),
     "column": ((moments, 0, 300, 100), "column", "column"),
     "column-split": ((moments, 0, 2048, 1024), "column window", "column column"),
     "column-split-odd": ((moments, 0, 9311, 229), "column column", "column column"),
