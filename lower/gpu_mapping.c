@@ -16,15 +16,25 @@ static bool is_large(otc_survey *s, const otc_mapping *m, const otc_tc_expr *acc
   return 2 * otc_bytes_touched(s, access) >= s->largest && !otc_is_uniform(&lanes, access);
 }
 
+/* ptxas may start all the loads of an unrolled window together, even if it must spill them. */
+static int64_t window_bytes_per_lane(const otc_survey *s, const otc_mapping *m) {
+  int64_t bytes = 0;
+  for (int i = 0; m->family == OTC_WINDOW && i < s->accesses.count; i++)
+    if (s->tc->tensors.at[s->accesses.at[i]->id].role != OTC_TC_OUTPUT)
+      bytes += m->axes[OTC_R].extent * otc_dtypes[s->accesses.at[i]->dtype].size;
+  return bytes;
+}
+
 /* As many elements as make 16 bytes of the narrowest among the large tensors. */
 static int64_t wanted_vector(otc_survey *s, const otc_mapping *m) {
-  enum { MAX_LOADED_ELEMENTS = 96 };
+  enum { MAX_LOADED_ELEMENTS = 96, MAX_WINDOW_BYTES = 640 };
   int64_t narrowest = 8;
   for (int i = 0; i < s->accesses.count; i++)
     if (is_large(s, m, s->accesses.at[i]))
       narrowest = otc_min_i64(narrowest, otc_dtypes[s->accesses.at[i]->dtype].size);
   int64_t vector = VECTOR_BYTES / narrowest;
   while (vector > 1 && vector * s->accesses.count > MAX_LOADED_ELEMENTS) vector /= 2;
+  while (vector > 1 && vector * window_bytes_per_lane(s, m) > MAX_WINDOW_BYTES) vector /= 2;
   return otc_min_i64(vector, otc_chosen(s->options->vector, vector));
 }
 

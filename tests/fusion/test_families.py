@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import onnx
 import pytest
 from cli.command import onnx_tc, onnx_tc_json
 from fusion.graphs import Graph
@@ -23,6 +24,13 @@ def pool(g, op, *shape, channels_last=False):
 
 def reduced_concat(g, op, parts, *shape):
     return [g(op, g("Concat", *[g.input(*shape) for _ in range(parts)], axis=1), [0])]
+
+
+def wide_terms(g, *shape):
+    total = g("Add", *[g.feed(g.random(shape).astype(np.float64)) for _ in range(2)])
+    narrow = g("Cast", total, to=onnx.TensorProto.FLOAT)
+    product = g("ReduceProd", g("Transpose", narrow, perm=[2, 0, 1]), [2])
+    return [product, g("Add", total, total), g("Neg", narrow)]
 
 
 def moments(g, axis, *shape):
@@ -62,6 +70,7 @@ CASES = {
     ),
     "window-guarded-vectors": ((reduced_concat, "ReduceMax", 2, 32, 64), "window", "window"),
     "window-most-guards": ((reduced_concat, "ReduceMax", 4, 32, 64), "window", "column"),
+    "window-wide-terms": ((wide_terms, 2, 31, 256), "window", "window"),
     "column-many-guards": ((reduced_concat, "ReduceSum", 7, 28, 16), "column", "column"),
     "column": ((moments, 0, 300, 100), "column", "column"),
     "column-split": ((moments, 0, 2048, 1024), "column window", "column column"),
