@@ -34,6 +34,13 @@ void otc_row_major_strides(const otc_shape *shape, otc_size *strides) {
   }
 }
 
+void otc_growing_strides(const otc_shape *shape, int axis, otc_size *strides) {
+  otc_shape slice = *shape;
+  slice.dims[axis] = 1;
+  otc_row_major_strides(&slice, strides);
+  strides[axis] = otc_shape_count(&slice);
+}
+
 bool otc_shape_is_symbolic(const otc_shape *shape) {
   for (int axis = 0; axis < shape->rank; axis++)
     if (otc_is_symbolic(shape->dims[axis])) return true;

@@ -36,6 +36,8 @@ otc_status otc_shape_check(const otc_shape *shape);
 otc_size otc_shape_count(const otc_shape *shape);
 bool otc_shape_equal(const otc_shape *a, const otc_shape *b);
 void otc_row_major_strides(const otc_shape *shape, otc_size *strides);
+/* The same, but with `axis` outermost. */
+void otc_growing_strides(const otc_shape *shape, int axis, otc_size *strides);
 bool otc_shape_is_symbolic(const otc_shape *shape);
 /* With the present value of each size. */
 otc_shape otc_shape_value(const otc_shape *shape);

@@ -6,12 +6,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* What grows has that axis outermost, so that its past is the start of its memory whatever its length. */
+static void store_updates(otc_fusion *fusion) {
+  const otc_graph *graph = fusion->graph;
+  for (const otc_carry *carry = graph->carries.at; carry < OTC_END(graph->carries); carry++) {
+    if (!otc_is_updated(graph, carry)) continue;
+    otc_expr update = graph->outputs.at[carry->output];
+    otc_store *present = otc_store_of(fusion, update), *past = otc_store_of(fusion, update->operands[0]);
+    otc_growing_strides(&update->shape, otc_growing_axis(update), present->strides);
+    memcpy(past->strides, present->strides, sizeof past->strides);
+    present->has_layout = true;
+  }
+}
+
 static void start_over(otc_fusion *fusion) {
   otc_arena_release(&fusion->arena);
   *fusion = (otc_fusion){.graph = fusion->graph, .target = fusion->target};
   fusion->uses = otc_graph_uses(fusion->graph, &fusion->arena);
   fusion->exact = otc_find_exact_values(fusion->graph, fusion->uses, &fusion->arena);
   fusion->stored = OTC_NEW(&fusion->arena, otc_store *, fusion->graph->values.count);
+  fusion->inlined = OTC_NEW(&fusion->arena, bool, fusion->graph->values.count);
+  store_updates(fusion);
 }
 
 /* A reshape moves nothing, so it needs no step even without fusion. */
@@ -28,9 +43,9 @@ otc_status otc_fuse(otc_fusion *fusion, otc_graph *graph, const otc_target *targ
   *fusion = (otc_fusion){.graph = graph, .target = target};
   OTC_TRY(otc_run_passes(graph, target));
   for (;;) {
-    bool *refused;
+    otc_fallback *refused;
     start_over(fusion);
-    OTC_TRY(otc_match_calls(fusion, &refused));
+    OTC_TRY(otc_match_contractions(fusion, &refused));
     if (!refused) break;
     OTC_TRY(otc_simplify_contractions(graph, refused));
   }
@@ -38,6 +53,8 @@ otc_status otc_fuse(otc_fusion *fusion, otc_graph *graph, const otc_target *targ
   OTC_TRY(otc_store_operands(fusion));
   fusion->rounded = otc_find_rounded_values(fusion);
   otc_choose_stores(fusion);
+  for (int i = 0; i < fusion->steps.count; i++)
+    if (fusion->steps.at[i]->tiled) otc_complete_tiled_step(fusion, fusion->steps.at[i]);
   otc_form_groups(fusion);
   return OTC_OK;
 }
@@ -65,7 +82,7 @@ otc_size otc_step_bytes(const otc_step *step) {
   for (int i = 0; i < step->reads.count; i++)
     bytes = otc_size_add(bytes, otc_bytes(step->reads.at[i]->value));
   for (int i = 0; i < step->writes.count; i++)
-    bytes = otc_size_add(bytes, otc_bytes(step->writes.at[i]->value));
+    bytes = otc_size_add(bytes, otc_bytes(otc_written_part(step->writes.at[i]->value)));
   return bytes;
 }
 
@@ -83,25 +100,33 @@ static void print_stores(const char *verb, const otc_stores *stores, otc_text *o
       otc_text_printf(out, " strides ");
       otc_shape_print(&strides, out);
     }
-    otc_text_printf(out, "%s\n", store->kind == OTC_STORE_WEIGHT ? " (weight)" : "");
+    otc_text_printf(out, "%s\n",
+                    store->in_panels                   ? " (weight, in panels)"
+                    : store->kind == OTC_STORE_WEIGHT  ? " (weight)"
+                    : store->value->kind == OTC_UPDATE ? " (in place)"
+                                                       : "");
   }
 }
 
 static void print_step(const otc_fusion *fusion, const otc_step *step, int number, otc_arena *scratch,
                        otc_text *out) {
-  otc_text_printf(out, "step %d: %s", number, step->call ? otc_call_label(step->call).text : "kernel over");
+  otc_text_printf(out, "step %d: %s", number,
+                  step->call    ? otc_call_label(step->call).text
+                  : step->tiled ? "tiled kernel"
+                                : "kernel over");
   const otc_space *space = &step->group.space;
   for (int dim = 0; dim < space->count; dim++) {
     otc_text_printf(out, "%s ", dim ? " x" : "");
     otc_size_print(space->extents[dim], out);
     otc_text_printf(out, "%s", space->reduced >> dim & 1 ? " (reduced)" : "");
   }
-  otc_text_printf(out, "%s\n  nodes:", step->call || space->count ? "" : " one point");
+  otc_text_printf(out, "%s\n  nodes:", !otc_has_group(step) || space->count ? "" : " one point");
   int count;
   const int *nodes = otc_step_nodes(fusion, step, scratch, &count);
   for (int i = 0; i < count; i++) otc_text_printf(out, " %s", fusion->graph->model->nodes.at[nodes[i]].name);
   otc_text_printf(out, "\n");
   print_stores("reads", &step->reads, out);
+  if (step->tiled) print_stores("holds a tile of", &step->tiled->stages, out);
   print_stores("writes", &step->writes, out);
 }
 

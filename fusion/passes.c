@@ -16,10 +16,12 @@ static const struct pass {
   otc_status (*run_for)(otc_graph *graph, const otc_target *target);
 } passes[] = {
     {"import"},
+    {"update in place", otc_update_in_place},
     {"fold into convs", otc_fold_into_convs},
     {"merge shared matmuls", otc_merge_shared_matmuls},
     {"narrow contractions", .run_for = narrow_contractions},
     {"match attention", .run_for = otc_match_attention},
+    {"stream attention", .run_for = otc_stream_attention},
     {"hoist scales", otc_hoist_scales},
     {"use reciprocals", otc_use_reciprocals},
     {"widen exact powers", otc_widen_exact_powers},

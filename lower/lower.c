@@ -1,5 +1,7 @@
 #include "lower/lower.h"
 
+#include "lower/tiles/tiling.h"
+
 #include "lower/mapping/access_analysis.h"
 #include <assert.h>
 
@@ -17,27 +19,52 @@ static void list_size_arguments(otc_lowered *out) {
       OTC_PUSH(&tc->arena, out->sizes, otc_expression_of(&tc->sizes.at[size]));
 }
 
-void otc_lower(otc_fusion *fusion, otc_step *step, otc_lowered *out) {
+/* Of a kernel that makes no use of them. */
+static void forget_multiples(otc_tc *tc) {
+  for (otc_tc_size *size = tc->sizes.at; size < OTC_END(tc->sizes); size++)
+    size->dynamic_multiple = size->dynamic_multiple != 0;
+}
+
+static bool map_stages(otc_fusion *fusion, const otc_step *step, otc_lowered *out) {
+  const otc_stages *stages;
+  bool is_written = otc_write_stages(fusion, step, &out->tc, &out->arguments, &stages);
+  forget_multiples(&out->tc);
+  return is_written && otc_map_tiles(fusion, &out->tc, stages, &out->mapping);
+}
+
+static void map_group(otc_fusion *fusion, otc_step *step, otc_lowered *out) {
   otc_draft_comprehension *draft = otc_start_comprehension(fusion, &step->group);
-  bool is_general = false;
   for (bool keep_rows = true;; keep_rows = false) {
     otc_write_comprehension(draft, keep_rows, &out->tc, &out->arguments);
-    for (otc_tc_size *size = out->tc.sizes.at; !fusion->target->gpu && size < OTC_END(out->tc.sizes); size++)
-      size->dynamic_multiple = size->dynamic_multiple != 0; /* C kernels rely on no multiples */
+    if (!fusion->target->gpu) forget_multiples(&out->tc);
     otc_status refusal = otc_map(&out->tc, fusion->target, &(otc_kernel_options){0}, &out->mapping);
     assert(!refusal);
     if (out->mapping.rows_fit) break;
     otc_tc_release(&out->tc);
   }
   otc_end_comprehension(draft);
+}
+
+bool otc_lower(otc_fusion *fusion, otc_step *step, otc_lowered *out) {
+  bool is_general = false;
+  if (!step->tiled) {
+    map_group(fusion, step, out);
+  } else if (!map_stages(fusion, step, out)) {
+    otc_tc_release(&out->tc);
+    return false;
+  }
   for (int size = 0; size < out->tc.sizes.count; size++) is_general |= out->tc.sizes.at[size].expression != 0;
   if (is_general) list_size_arguments(out);
   if (fusion->graph->sizes && out->sizes.count && out->arguments.count + out->sizes.count > MAX_ARGUMENTS)
     fusion->graph->sizes->has_overflowed = true;
   out->instance = otc_tc_instance(&out->tc);
-  if (is_general) out->instance = otc_digest_join(out->instance, otc_mapping_digest(&out->mapping));
+  if (step->tiled)
+    out->instance = otc_tiling_digest(&out->tc, &out->mapping);
+  else if (is_general)
+    out->instance = otc_digest_join(out->instance, otc_mapping_digest(&out->mapping));
   out->tc.name = otc_arena_printf(&out->tc.arena, "%s_%06x", otc_family_names[out->mapping.family],
                                   (unsigned)(out->instance.low & 0xffffff));
+  return true;
 }
 
 static otc_status map_with(otc_draft_comprehension *draft, const otc_target *target,

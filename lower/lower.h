@@ -13,8 +13,9 @@ typedef struct {
   int64_t blocks, threads;  /* that it is launched with; 0 for the mapping's */
 } otc_lowered;
 
-/* As the cost model chooses. Symbolic sizes become arguments. */
-void otc_lower(otc_fusion *fusion, otc_step *step, otc_lowered *out);
+/* As the cost model chooses. Symbolic sizes become arguments. False, with nothing to release, for a tiled
+ * step that has no tiling. */
+bool otc_lower(otc_fusion *fusion, otc_step *step, otc_lowered *out);
 /* With exact sizes, and the name of `plain`, which is the cost model's. After a failure there is nothing to
  * release. */
 otc_status otc_lower_with(otc_fusion *fusion, otc_step *step, const otc_lowered *plain,

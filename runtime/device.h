@@ -4,13 +4,15 @@
 #include "runtime/library.h"
 
 /* A kernel's entry point takes a pointer per argument, or for a size an int64 in its place.
- * CUDA: extern "C" __global__ void NAME(pointers...), launched in one dimension, with static shared memory.
+ * CUDA: extern "C" __global__ void NAME(pointers...), launched in one dimension.
  * C: void NAME(void *const *arguments, long long block), called once per block, from any thread. */
 typedef struct {
   int64_t blocks;
   int threads;
   int argument_count;
-  bool serial; /* CPU: too little work to share */
+  bool serial;       /* CPU: too little work to share */
+  int shared_bytes;  /* GPU: of dynamic shared memory */
+  bool starts_early; /* GPU: it waits for the kernel before it by itself */
 } otc_launch;
 
 enum { OTC_FENCES = 16 };

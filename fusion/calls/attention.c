@@ -1,7 +1,7 @@
 /* Turns attention into one primitive where a library takes it. Libraries differ on rows that are masked
  * throughout, so a mask reaches them finite and moderate, and kernels give such rows the model's meaning. */
 #include "fusion/calls/attention_pattern.h"
-#include "fusion/stages.h"
+#include "fusion/tiles/tiles.h"
 
 #include "graph/interpret/interpreter.h"
 #include "graph/ir/interning.h"
@@ -156,8 +156,8 @@ static otc_expr as_primitive(otc_builder *b, const otc_target *target, otc_expr 
   otc_inherit(b, y, &(otc_value){.origin = scale.origin});
   otc_expr zeroed = unweighted(b, target, a.operands[2]);
   if (a.dead_rows) y = otc_select(b, a.dead_rows, otc_number(b, y->dtype, NAN), y);
-  if (p->zeroed_rows) y = otc_select(b, p->zeroed_rows, zeroed, y);
-  if (p->guarded) y = otc_select(b, otc_unary(b, OTC_ISNAN, y), zeroed, y);
+  if (p->weights.zeroed_rows) y = otc_select(b, p->weights.zeroed_rows, zeroed, y);
+  if (p->weights.guarded) y = otc_select(b, otc_unary(b, OTC_ISNAN, y), zeroed, y);
   return otc_reshape(b, y, &result->shape);
 }
 
@@ -169,10 +169,13 @@ static otc_expr attention_rule(otc_builder *b, otc_expr value, otc_expr old, con
       !otc_find_attention(b, old, &p))
     return value;
   /* Weights that something else needs are computed anyway. */
-  const otc_uses *of_weights = &uses[p.softmax->id];
-  if (of_weights->output || of_weights->users.count > 1 + p.guarded ||
+  const otc_uses *of_weights = &uses[p.weights.softmax->id];
+  if (of_weights->output || of_weights->users.count > 1 + p.weights.guarded ||
       !otc_sole_user(&uses[old->operands[0]->id]) || p.product->dtype != value->dtype)
     return value;
+  /* cuDNN compiles for each shape, which takes about a second: too long for sizes that change. */
+  if (otc_shape_is_symbolic(&p.product->shape)) return value;
+  if (otc_generates(target, old, "attention", false)) return value;
   return otc_find_attention(b, value, &p) ? as_primitive(b, target, value, &p) : value;
 }
 

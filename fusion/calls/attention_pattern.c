@@ -1,5 +1,7 @@
 #include "fusion/calls/attention_pattern.h"
 
+#include "fusion/fusion.h"
+
 #include "graph/passes/rewrite.h"
 #include <float.h>
 #include <math.h>
@@ -85,19 +87,30 @@ static otc_expr zeroed_rows(otc_builder *b, otc_expr weights) {
                                                                      : NULL;
 }
 
-bool otc_find_attention(otc_builder *b, otc_expr result, otc_attention_pattern *out) {
+bool otc_find_softmax(otc_builder *b, otc_expr result, otc_softmax_pattern *out) {
   if (result->kind != OTC_MATMUL) return false;
   otc_expr weights = uncast(result->operands[0]);
+  while (weights->kind == OTC_RESHAPE && weights->operands[0]->shape.rank &&
+         otc_size_from_end(weights, 1) == otc_size_from_end(weights->operands[0], 1))
+    weights = uncast(weights->operands[0]);
   otc_scalar fill;
   out->guarded = otc_is_map(weights, OTC_SELECT) && otc_is_map(weights->operands[0], OTC_ISNAN) &&
                  uncast(weights->operands[0]->operands[0]) == uncast(weights->operands[2]) &&
                  otc_is_splat(weights->operands[1], &fill) && fill.f == 0;
   out->zeroed_rows = zeroed_rows(b, weights);
+  out->zeroing = out->zeroed_rows ? weights->operands[0] : NULL;
   out->softmax = out->guarded || out->zeroed_rows ? uncast(weights->operands[2]) : weights;
   if (!is_against_own_row(b, out->softmax, OTC_DIV, OTC_ADD) ||
       !otc_is_map(out->softmax->operands[0], OTC_EXP))
     return false;
   otc_expr shifted = out->softmax->operands[0]->operands[0];
-  return is_against_own_row(b, shifted, OTC_SUB, OTC_MAX) &&
-         read_scores(b, shifted->operands[0], MAX_SCORE_OPERATIONS, true, out);
+  if (!is_against_own_row(b, shifted, OTC_SUB, OTC_MAX)) return false;
+  out->scores = shifted->operands[0];
+  return true;
+}
+
+bool otc_find_attention(otc_builder *b, otc_expr result, otc_attention_pattern *out) {
+  return otc_find_softmax(b, result, &out->weights) &&
+         otc_shape_equal(&out->weights.scores->shape, &result->operands[0]->shape) &&
+         read_scores(b, out->weights.scores, MAX_SCORE_OPERATIONS, true, out);
 }

@@ -139,38 +139,12 @@ static otc_status match_call(otc_fusion *fusion, otc_expr contraction, bool *tak
   return OTC_OK;
 }
 
-/* It is in the graph only because the library takes it. */
-static otc_status add_attention(otc_fusion *fusion, otc_expr attention, bool *taken) {
-  otc_call call = otc_attention_call(attention);
-  match m = {{[OTC_CALL_BIAS] = attention->operand_count == 4 ? attention->operands[3] : NULL,
-              [OTC_CALL_Y] = attention}};
-  add_step(fusion, attention, &m, &call, taken);
-  return OTC_OK;
-}
-
-/* What only goes into weights is computed with them, on the host. */
-static bool *find_run_time_values(otc_fusion *fusion) {
-  bool *needed = OTC_NEW(&fusion->arena, bool, fusion->graph->values.count);
-  for (int id = fusion->graph->values.count - 1; id >= 0; id--) {
-    const otc_uses *uses = &fusion->uses[id];
-    needed[id] = uses->output;
-    for (int i = 0; i < uses->users.count; i++) needed[id] = needed[id] || needed[uses->users.at[i]->id];
-    needed[id] = needed[id] && !otc_is_weight(fusion->graph->values.at[id]);
-  }
-  return needed;
-}
-
-otc_status otc_match_calls(otc_fusion *fusion, bool **refused) {
-  int count = fusion->graph->values.count;
-  bool *taken = OTC_NEW(&fusion->arena, bool, count), *needed = find_run_time_values(fusion);
-  *refused = NULL;
-  for (int id = 0; id < count; id++) {
-    otc_expr value = fusion->graph->values.at[id];
-    if (!needed[id] || !otc_is_contraction(value)) continue;
-    OTC_TRY((value->kind == OTC_ATTENTION ? add_attention : match_call)(fusion, value, taken));
-    if (taken[id]) continue;
-    if (!*refused) *refused = OTC_NEW(&fusion->arena, bool, count);
-    (*refused)[id] = true;
-  }
+/* Attention is in the graph only because the library takes it. */
+otc_status otc_match_call(otc_fusion *fusion, otc_expr contraction, bool *taken) {
+  if (contraction->kind != OTC_ATTENTION) return match_call(fusion, contraction, taken);
+  otc_call call = otc_attention_call(contraction);
+  match m = {{[OTC_CALL_BIAS] = contraction->operand_count == 4 ? contraction->operands[3] : NULL,
+              [OTC_CALL_Y] = contraction}};
+  add_step(fusion, contraction, &m, &call, taken);
   return OTC_OK;
 }

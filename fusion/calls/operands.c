@@ -1,6 +1,6 @@
 /* Finds where calls' operands and the model's outputs lie, passing views on as strides where it can. */
 #include "fusion/calls/strided_layout.h"
-#include "fusion/stages.h"
+#include "fusion/tiles/tiles.h"
 
 #include <string.h>
 
@@ -64,6 +64,20 @@ static otc_store *store_dense(otc_fusion *fusion, otc_expr value, otc_primitive 
     otc_row_major_strides(&value->shape, strides);
   }
   return otc_store_as(fusion, value, strides);
+}
+
+void otc_store_matrix(otc_fusion *fusion, otc_expr value, bool as_rows) {
+  view_chain chain;
+  otc_operand placed;
+  otc_axis_split split;
+  otc_size length = otc_size_from_end(value, 1), strides[OTC_MAX_RANK];
+  otc_shape rows = {2, {otc_size_div(otc_count(value), length), length}};
+  otc_row_major_strides(&value->shape, strides);
+  if (peel(fusion, value, false, &chain) &&
+      (!as_rows || (otc_layout_as_operand(chain.layout, &rows, &placed, &split) && placed.strides[1] == 1)))
+    store_chain(fusion, &chain, NULL);
+  else if (!otc_find_store(fusion, value))
+    otc_store_as(fusion, value, strides);
 }
 
 /* The layout of a call's result that makes the transpose after it a dense tensor; false if there is none. */
@@ -150,6 +164,12 @@ static otc_status store_views(otc_fusion *fusion, otc_step *step) {
   if (possible) chains[OTC_PLACED_Y].layout = otc_layout_of(&y->value->shape, y_strides);
   for (int i = 0; i < (step->call->kind == OTC_MATMUL ? OTC_PLACED_VALUES : OTC_PLACED_Y); i++)
     possible |= (unsigned)peel(fusion, step->contraction->operands[i], false, &chains[i]) << i;
+  /* The same copy then serves the kernels for few rows. */
+  if (fusion->target->gpu && step->call->kind == OTC_MATMUL && otc_has_weights(step->contraction)) {
+    view_chain *w = &chains[OTC_PLACED_W];
+    otc_column_major_strides(&w->base->shape, w->base_strides);
+    w->layout = otc_layout_of(&w->base->shape, w->base_strides);
+  }
   for (bool accepted = false; !accepted && --as_views;)
     if (!(as_views & ~possible)) OTC_TRY(offer_views(fusion, step, chains, as_views, &accepted));
   for (int i = 0; i < OTC_PLACED_Y; i++)
@@ -175,10 +195,18 @@ static void store_remaining_operands(otc_fusion *fusion, otc_step *step) {
 otc_status otc_store_operands(otc_fusion *fusion) {
   const otc_graph *graph = fusion->graph;
   for (int i = 0; i < fusion->steps.count; i++)
-    if (fusion->steps.at[i]->call->kind != OTC_CONV) OTC_TRY(store_views(fusion, fusion->steps.at[i]));
-  for (int i = 0; i < fusion->steps.count; i++) store_remaining_operands(fusion, fusion->steps.at[i]);
+    if (fusion->steps.at[i]->call && fusion->steps.at[i]->call->kind != OTC_CONV)
+      OTC_TRY(store_views(fusion, fusion->steps.at[i]));
+  for (int i = 0; i < fusion->steps.count; i++)
+    if (fusion->steps.at[i]->call) store_remaining_operands(fusion, fusion->steps.at[i]);
   fusion->outputs = OTC_NEW(&fusion->arena, otc_store *, graph->outputs.count);
+  for (const otc_carry *carry = graph->carries.at; carry < OTC_END(graph->carries); carry++)
+    if (otc_is_updated(graph, carry))
+      fusion->outputs[carry->output] = otc_store_of(fusion, graph->outputs.at[carry->output]);
   for (int i = 0; i < graph->outputs.count; i++)
-    fusion->outputs[i] = store_dense(fusion, graph->outputs.at[i], OTC_MATMUL, NULL);
+    if (!fusion->outputs[i]) fusion->outputs[i] = store_dense(fusion, graph->outputs.at[i], OTC_MATMUL, NULL);
+  for (int i = 0; i < fusion->steps.count; i++)
+    if (fusion->steps.at[i]->tiled && fusion->steps.at[i]->contraction)
+      otc_place_tiled_operands(fusion, fusion->steps.at[i]);
   return OTC_OK;
 }

@@ -15,15 +15,16 @@ typedef struct {
   int *marks, mark;    /* by store, for searches */
 } grouping;
 
-static otc_store *key_of(const otc_step *step) {
-  return step->call ? step->operands[OTC_CALL_Y] : step->group.members.at[0].store;
+static int result_count(const otc_step *step) {
+  return step->call ? 1 : step->tiled ? step->tiled->results.count : step->group.members.count;
 }
-
-static int result_count(const otc_step *step) { return step->call ? 1 : step->group.members.count; }
 
 static otc_store *result_at(const otc_step *step, int i) {
-  return step->call ? key_of(step) : step->group.members.at[i].store;
+  if (step->tiled) return step->tiled->results.at[i];
+  return step->call ? step->operands[OTC_CALL_Y] : step->group.members.at[i].store;
 }
+
+static otc_store *key_of(const otc_step *step) { return result_at(step, 0); }
 
 static bool visit(grouping *g, const otc_step *step) {
   bool first_time = g->marks[key_of(step)->id] != g->mark;
@@ -83,7 +84,7 @@ typedef struct {
 typedef OTC_LIST(candidate) candidates;
 
 static void consider(grouping *g, const otc_step *step, otc_step *other, candidates *list) {
-  if (!other || other->call || other == step || !visit(g, other)) return;
+  if (!other || !otc_has_group(other) || other == step || !visit(g, other)) return;
   const otc_origin *ours = key_of(step)->value->origin, *theirs = key_of(other)->value->origin;
   if (g->fusion->graph->keep_nodes_apart && (!ours || !theirs || ours->node != theirs->node)) return;
   OTC_PUSH(&g->scratch, *list, {other, bytes_saved(step, other)});
@@ -134,6 +135,20 @@ static bool merge_best(grouping *g, otc_step *step) {
     OTC_PUSH(&g->fusion->arena, g->fusion->refusals, {key_of(other), key_of(step), reason});
   }
   return false;
+}
+
+/* Kernels of one size that feed a tiled one share a launch: the copies of keys and values, or sines and
+ * cosines. */
+static void merge_producers(grouping *g, const otc_step *reader) {
+  for (int i = 1; !g->fusion->graph->keep_nodes_apart && i < reader->reads.count; i++)
+    for (int k = 0; k < i; k++) {
+      otc_step *a = reader->reads.at[k]->writer, *b = reader->reads.at[i]->writer;
+      otc_group merged;
+      if (a && b && a != b && otc_has_group(a) && otc_has_group(b) && !against_strategy(a, b) &&
+          otc_merge_alike_groups(g->fusion, &a->group, &b->group, &merged) && !has_detour(g, a, b) &&
+          !has_detour(g, b, a))
+        set_group(g->fusion, b, merged);
+    }
 }
 
 static int by_value(const void *a, const void *b) {
@@ -204,12 +219,17 @@ void otc_form_groups(otc_fusion *fusion) {
   otc_stores needed = find_needed(&g);
   g.readers = OTC_NEW(&g.scratch, otc_stores, fusion->stores.count);
   g.marks = OTC_NEW(&g.scratch, int, fusion->stores.count);
-  for (int i = 0; i < needed.count; i++) {
-    otc_step *step = needed.at[i]->writer;
+  order_steps(&g, needed);
+  otc_stores keys = {0};
+  for (int i = 0; i < fusion->steps.count; i++) OTC_PUSH(&g.scratch, keys, key_of(fusion->steps.at[i]));
+  for (int i = 0; i < keys.count; i++) {
+    otc_step *step = keys.at[i]->writer;
     for (int k = 0; k < step->reads.count; k++)
-      OTC_PUSH(&g.scratch, g.readers[step->reads.at[k]->id], needed.at[i]);
-    while (!step->call && merge_best(&g, step)) continue;
+      OTC_PUSH(&g.scratch, g.readers[step->reads.at[k]->id], keys.at[i]);
+    while (otc_has_group(step) && merge_best(&g, step)) continue;
   }
+  for (int i = 0; i < keys.count; i++)
+    if (keys.at[i]->writer->tiled) merge_producers(&g, keys.at[i]->writer);
   order_steps(&g, needed);
   find_writes(fusion);
   otc_arena_release(&g.scratch);
@@ -220,7 +240,7 @@ void otc_regroup(otc_fusion *fusion) {
     otc_store *store = fusion->stores.at[id];
     store->in_memory = false;
     if (store->writer) store->writer->writes.count = 0;
-    if (store->writer && !store->writer->call) store->writer = NULL;
+    if (store->writer && otc_has_group(store->writer)) store->writer = NULL;
   }
   fusion->refusals.count = 0;
   otc_form_groups(fusion);

@@ -57,7 +57,8 @@ static void add_user(demand *d, int user) {
 static void pass_demand_on(otc_expr value, const demand *d, demand *demands) {
   for (int i = 0; i < value->operand_count; i++) {
     demand *operand = &demands[value->operands[i]->id];
-    bool partial = value->kind == OTC_CONCAT || value->kind == OTC_PAD || value->kind == OTC_REDUCE;
+    bool partial = value->kind == OTC_CONCAT || value->kind == OTC_UPDATE || value->kind == OTC_PAD ||
+                   value->kind == OTC_REDUCE;
     double share =
         partial ? (double)otc_typical_count(value->operands[i]) / (double)otc_typical_count(value) : 1;
     operand->evaluations = fmax(operand->evaluations, d->evaluations * share);
@@ -71,13 +72,14 @@ static void store_costly_values(otc_fusion *fusion, otc_arena *scratch) {
   for (int id = 0; id < graph->values.count; id++) {
     otc_expr value = graph->values.at[id];
     if (!fusion->uses[id].live || otc_is_weight(value)) continue;
-    if (value->kind == OTC_REDUCE) otc_store_of(fusion, value);
+    if (value->kind == OTC_REDUCE || value->kind == OTC_UPDATE) otc_store_of(fusion, value);
     estimate_cost(fusion, value, demands);
   }
   for (int id = graph->values.count - 1; id >= 0; id--) {
     otc_expr value = graph->values.at[id];
     demand *d = &demands[id];
-    if (d->user_count && is_worth_storing(fusion->target, value, d)) otc_store_of(fusion, value);
+    if (d->user_count && !fusion->inlined[id] && is_worth_storing(fusion->target, value, d))
+      otc_store_of(fusion, value);
     const otc_store *store = d->user_count ? otc_find_store(fusion, value) : fusion->stored[id];
     if (store && store->kind != OTC_STORE_COMPUTED) continue;
     if (store) *d = (demand){.evaluations = (double)otc_typical_count(value), .user_count = 1, .users = {id}};

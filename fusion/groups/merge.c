@@ -123,7 +123,8 @@ static const char *check_locality(otc_fusion *fusion, otc_group *group) {
   const char *reason = inlined.too_large ? "the kernel would be too large" : NULL;
   for (int i = 0; !reason && i < inlined.loads.count; i++) {
     int member = otc_find_member(group, inlined.loads.at[i]->store);
-    if (member >= 0 && inlined.loads.at[i]->args[0] != inlined.offsets[member])
+    if (member >= 0 && (inlined.loads.at[i]->args[0] != inlined.offsets[member] ||
+                        inlined.loads.at[i]->store->value->kind == OTC_UPDATE))
       reason = "one needs elements that another thread computes";
   }
   otc_arena_release(&inlined.terms.arena);
@@ -173,4 +174,19 @@ const char *otc_merge_groups(otc_fusion *fusion, otc_group *first, otc_group *se
   if (!linked) return "they do not visit the same elements of any tensor";
   const char *reason = unify(&fusion->arena, sides, out);
   return reason ? reason : check_locality(fusion, out);
+}
+
+bool otc_merge_alike_groups(otc_fusion *fusion, const otc_group *first, const otc_group *second,
+                            otc_group *out) {
+  const otc_space *a = &first->space, *b = &second->space;
+  bool alike = !a->reduced && !b->reduced && a->count == b->count &&
+               first->members.count + second->members.count <= MAX_MEMBERS;
+  for (int dim = 0; alike && dim < a->count; dim++) alike = a->extents[dim] == b->extents[dim];
+  if (!alike) return false;
+  *out = (otc_group){*a};
+  for (int i = 0; i < first->members.count; i++) OTC_PUSH(&fusion->arena, out->members, first->members.at[i]);
+  for (int i = 0; i < second->members.count; i++)
+    OTC_PUSH(&fusion->arena, out->members, second->members.at[i]);
+  qsort(out->members.at, (size_t)out->members.count, sizeof(otc_member), producers_first);
+  return !check_locality(fusion, out);
 }

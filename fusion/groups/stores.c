@@ -28,7 +28,8 @@ otc_store *otc_find_store(otc_fusion *fusion, otc_expr value) {
 
 otc_store *otc_store_as(otc_fusion *fusion, otc_expr value, const otc_size *strides) {
   otc_store *store = otc_store_of(fusion, value);
-  while (store->has_layout && !otc_strides_equal(&value->shape, store->strides, strides)) {
+  while (store->in_panels ||
+         (store->has_layout && !otc_strides_equal(&value->shape, store->strides, strides))) {
     if (!store->next_copy) {
       store->next_copy =
           new_store(fusion, value, otc_is_weight(value) ? OTC_STORE_WEIGHT : OTC_STORE_COMPUTED);
@@ -38,6 +39,23 @@ otc_store *otc_store_as(otc_fusion *fusion, otc_expr value, const otc_size *stri
   }
   if (!store->has_layout) memcpy(store->strides, strides, (size_t)value->shape.rank * sizeof *strides);
   store->has_layout = true;
+  return store;
+}
+
+void otc_column_major_strides(const otc_shape *matrix, otc_size *strides) {
+  otc_growing_strides(matrix, matrix->rank - 1, strides);
+}
+
+otc_store *otc_store_weights(otc_fusion *fusion, otc_expr matrix) {
+  otc_size strides[OTC_MAX_RANK];
+  otc_column_major_strides(&matrix->shape, strides);
+  if (fusion->target->gpu) return otc_store_as(fusion, matrix, strides);
+  otc_store *store = otc_store_of(fusion, matrix);
+  while (!store->in_panels && store->next_copy) store = store->next_copy;
+  if (store->in_panels) return store;
+  store = store->next_copy = new_store(fusion, matrix, OTC_STORE_WEIGHT);
+  store->is_copy = store->has_layout = store->in_panels = true;
+  otc_row_major_strides(&matrix->shape, store->strides);
   return store;
 }
 

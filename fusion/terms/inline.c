@@ -149,17 +149,17 @@ static const otc_term *concat(inliner *t, otc_expr value, const otc_index *at, i
   return make(t, OTC_TERM_IF, value->dtype, 0, 3, (const otc_term *[]){test, here, later});
 }
 
+static otc_index subscript(inliner *t, const otc_term *value, otc_size extent) {
+  otc_index index = as_index(t, value);
+  if (index && otc_proven_below(index->high, 0)) index = shifted(t, index, extent);
+  return index && otc_index_is_within(index, extent) ? index : otc_index_checked(t->terms, value, extent);
+}
+
 static const otc_term *gather(inliner *t, otc_expr value, const otc_index *at) {
   otc_expr data = value->operands[0];
   otc_index inner[OTC_MAX_RANK] = {0};
-  for (int axis = 0; axis < data->shape.rank; axis++) {
-    const otc_term *index = element(t, value->operands[axis + 1], at);
-    otc_size extent = data->shape.dims[axis];
-    inner[axis] = as_index(t, index);
-    if (inner[axis] && otc_proven_below(inner[axis]->high, 0)) inner[axis] = shifted(t, inner[axis], extent);
-    if (!inner[axis] || !otc_index_is_within(inner[axis], extent))
-      inner[axis] = otc_index_checked(t->terms, index, extent);
-  }
+  for (int axis = 0; axis < data->shape.rank; axis++)
+    inner[axis] = subscript(t, element(t, value->operands[axis + 1], at), data->shape.dims[axis]);
   return element(t, data, inner);
 }
 
@@ -197,6 +197,9 @@ static const otc_term *compute(inliner *t, otc_expr value, const otc_index *at) 
   case OTC_CONCAT: return concat(t, value, at, 0, 0);
   case OTC_GATHER: return gather(t, value, at);
   case OTC_REDUCE: return element(t, value->operands[0], at);
+  case OTC_UPDATE: return element(t, value->operands[1], at);
+  case OTC_MATMUL:
+  case OTC_SOFTMAX_MATMUL: return load(t, otc_find_store(t->fusion, value), at); /* from its tile */
   default: return view(t, value, at);
   }
 }
@@ -223,29 +226,56 @@ static const otc_term *unrounded_element(inliner *t, otc_expr value, const otc_i
   return term;
 }
 
+static bool is_in_tile(const inliner *t, otc_expr value) {
+  const otc_store *store = otc_is_contraction(value) ? t->fusion->stored[value->id] : NULL;
+  return store && store->writer && store->writer->tiled;
+}
+
 static const otc_term *element(inliner *t, otc_expr value, const otc_index *at) {
   const otc_term *term = unrounded_element(t, value, at);
-  bool computes = value->kind == OTC_MAP || value->kind == OTC_REDUCE;
+  bool computes = value->kind == OTC_MAP || value->kind == OTC_REDUCE || is_in_tile(t, value);
   return computes && t->fusion->rounded[value->id] ? make(t, OTC_TERM_CAST, value->dtype, 0, 1, &term) : term;
 }
 
 static const otc_shape *domain_of(const otc_store *store) {
-  return otc_store_reduces(store) ? &store->value->operands[0]->shape : &store->value->shape;
+  if (store->is_copy) return &store->value->shape;
+  return &(otc_store_reduces(store) ? store->value->operands[0] : otc_written_part(store->value))->shape;
+}
+
+static otc_point inline_point(inliner *t, const otc_store *store, otc_index position) {
+  otc_expr value = store->value;
+  otc_blame_guards_on(t->fusion->graph, value->origin);
+  otc_index at[OTC_MAX_RANK] = {0};
+  unravel(t, position, domain_of(store), at);
+  otc_point point = {store->is_copy ? element(t, value, at) : compute(t, value, at)};
+  if (value->kind == OTC_UPDATE && !store->is_copy)
+    at[value->axis] = subscript(t, element(t, value->operands[2], at), value->shape.dims[value->axis]);
+  for (int axis = 0; otc_store_reduces(store) && axis < value->shape.rank; axis++)
+    if (value->shape.dims[axis] == 1) at[axis] = otc_index_constant(t->terms, 0);
+  point.offset = otc_index_flatten(t->terms, value->shape.rank, at, store->strides);
+  return point;
+}
+
+otc_point otc_inline_point(otc_fusion *fusion, const otc_store *store, otc_index position,
+                           otc_inlined *inlined) {
+  return inline_point(&(inliner){fusion, inlined, &inlined->terms}, store, position);
+}
+
+otc_store otc_dense_copy_of(otc_expr value) {
+  otc_store copy = {.id = -1, OTC_STORE_COMPUTED, value, .has_layout = true, .is_copy = true};
+  otc_row_major_strides(&value->shape, copy.strides);
+  return copy;
 }
 
 static void inline_member(inliner *t, const otc_group *group, int position) {
   const otc_member *member = &group->members.at[position];
-  otc_expr value = member->store->value;
-  otc_blame_guards_on(t->fusion->graph, value->origin);
-  otc_index flat = otc_index_constant(t->terms, 0), at[OTC_MAX_RANK] = {0};
+  otc_index flat = otc_index_constant(t->terms, 0);
   for (int dim = 0; dim < group->space.count; dim++)
     flat = otc_index_add(t->terms, flat, member->steps[dim],
                          otc_index_dim(t->terms, dim, group->space.extents[dim]));
-  unravel(t, flat, domain_of(member->store), at);
-  t->inlined->values[position] = member->store->is_copy ? element(t, value, at) : compute(t, value, at);
-  for (int axis = 0; axis < value->shape.rank; axis++)
-    if (value->shape.dims[axis] == 1) at[axis] = otc_index_constant(t->terms, 0);
-  t->inlined->offsets[position] = otc_index_flatten(t->terms, value->shape.rank, at, member->store->strides);
+  otc_point point = inline_point(t, member->store, flat);
+  t->inlined->values[position] = point.value;
+  t->inlined->offsets[position] = point.offset;
 }
 
 static void split_dim(otc_group *group, int dim, otc_size inner) {

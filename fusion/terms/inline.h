@@ -17,5 +17,16 @@ typedef struct {
 otc_group otc_group_of(otc_arena *arena, otc_store *store);
 /* Splits dimensions of the group where that removes a division. With `limited`, it may end as too large. */
 void otc_inline_group(otc_fusion *fusion, otc_group *group, bool limited, otc_inlined *inlined);
+/* One point of a store's own group, among the terms that `inlined` has. `position` counts those in row-major
+ * order. */
+typedef struct {
+  const otc_term *value;
+  otc_index offset;
+} otc_point;
+otc_point otc_inline_point(otc_fusion *fusion, const otc_store *store, otc_index position,
+                           otc_inlined *inlined);
+/* Stands for the value as others read it. It is none of the fusion's stores. */
+otc_store otc_dense_copy_of(otc_expr value);
+
 /* The member's position in the group, or -1. */
 int otc_find_member(const otc_group *group, const otc_store *store);

@@ -15,6 +15,7 @@ typedef enum {
   OTC_TERM_LITERAL,  /* `number` holds an otc_scalar's bits */
   OTC_TERM_SIZE,     /* `number`, which follows from shapes */
   OTC_TERM_LOAD,     /* the element of `store` at the offset args[0] */
+  OTC_TERM_TILE,     /* the element of a tiled kernel's stage `number` at the subscripts in args */
   OTC_TERM_CALL,     /* the otc_fn `number` */
   OTC_TERM_CAST,     /* of a value or an index */
   OTC_TERM_BELOW,    /* the index args[0] < number */

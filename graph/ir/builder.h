@@ -97,6 +97,11 @@ otc_expr otc_concat(otc_builder *b, int count, const otc_expr *parts, int axis);
  * broadcast to `shape`. An axis that is only passed through takes an otc_iota, which costs nothing. Negative
  * indices count from the end, and one that is out of range is an error when the model runs. */
 otc_expr otc_gather(otc_builder *b, otc_expr data, const otc_shape *shape, const otc_expr *indices);
+/* `x`, which is an input, with `elements` at `positions` along `axis`, where it then has `length`. */
+otc_expr otc_update(otc_builder *b, otc_expr x, int axis, otc_size length, otc_expr elements,
+                    otc_expr positions);
+/* Notes that `whole` may be computed as `update`. */
+void otc_offer_update(otc_builder *b, otc_expr update, otc_expr whole);
 /* By OTC_ADD, OTC_MUL, OTC_MIN or OTC_MAX. Reduced axes stay, with size 1. 16-bit floats accumulate in
  * float32. */
 otc_expr otc_reduce(otc_builder *b, otc_fn fn, otc_axes axes, otc_expr x);

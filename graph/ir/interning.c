@@ -41,6 +41,7 @@ static otc_digest digest_parameters(otc_digest digest, const otc_value *value) {
   case OTC_REDUCE: return otc_digest_int(digest, (int64_t)value->axes * OTC_FN_COUNT + value->fn);
   case OTC_VIEW: return otc_digest_bytes(digest, value->view, sizeof *value->view);
   case OTC_PAD: return otc_digest_bytes(digest, value->before, sizeof value->before);
+  case OTC_UPDATE:
   case OTC_CONCAT: return otc_digest_int(digest, value->axis);
   case OTC_CONV: return otc_digest_bytes(digest, value->conv, sizeof *value->conv);
   case OTC_ATTENTION:

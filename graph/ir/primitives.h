@@ -18,12 +18,18 @@ typedef enum {
   OTC_VIEW, /* transpose, broadcast, slice and window: see otc_view_map */
   OTC_PAD,  /* operands: the tensor, then a fill of rank 0 */
   OTC_CONCAT,
+  /* Operands: an input, new elements, and for each of those its index along `axis`. The result may be longer
+   * than the input, and lies in its memory; only for kernels. */
+  OTC_UPDATE,
   OTC_GATHER, /* operands: the data, then for each of its axes an index tensor that has the result's shape */
   OTC_REDUCE, /* keeps the reduced axes, with size 1 */
   OTC_MATMUL, /* operands of one rank; a batch axis of size 1 broadcasts */
   OTC_CONV,   /* operands: [N,C,...], [M,C/groups,...] and an optional bias [M] */
   OTC_ATTENTION, /* operands: queries, keys, values and an optional mask, as in otc_call; only for a library
                   */
+  /* softmax(scores) * values. Operands: float32 [B,Q,K], [B,K,E], and a bool [B,Q,1] that says where weights
+   * that are NaN count as 0; only for kernels. */
+  OTC_SOFTMAX_MATMUL,
 } otc_primitive;
 
 typedef uint32_t otc_axes; /* one bit an axis */
@@ -68,7 +74,7 @@ typedef struct otc_value {
       otc_fn fn;     /* of a map or a reduction */
       otc_axes axes; /* of a reduction */
     };
-    int axis;                      /* of a concat */
+    int axis;                      /* of a concat or an update */
     otc_size before[OTC_MAX_RANK]; /* of a pad */
     struct {
       float scale; /* of attention, like the next */
@@ -113,6 +119,17 @@ typedef struct {
   otc_expr *outputs; /* after it */
 } otc_graph_version;
 
+/* An output that the next run gets as an input. Both are positions in the graph's. */
+typedef struct {
+  int output, input;
+} otc_carry;
+typedef OTC_LIST(otc_carry) otc_carries;
+
+/* Two ways to write one value. The update is the older. */
+typedef struct {
+  otc_expr update, whole;
+} otc_update_form;
+
 /* Of one segment of a model. */
 typedef struct {
   otc_arena arena;
@@ -127,6 +144,8 @@ typedef struct {
   OTC_LIST(const char *) output_names;
   OTC_LIST(otc_graph_version) versions;
   bool has_unknown_readers; /* its outputs go on to host steps, later segments or another runtime */
+  otc_carries carries;      /* whose memory is the session's, and so may be written */
+  OTC_LIST(otc_update_form) update_forms;
   /* The rest serves while it is built. */
   struct otc_draft_segment *draft;
   int draws;             /* of random states */
@@ -190,6 +209,18 @@ static inline bool otc_is_collection(otc_expr value) {
   return value->kind == OTC_SEQUENCE || value->kind == OTC_OPTIONAL;
 }
 static inline bool otc_is_contraction(otc_expr value) { return value->kind >= OTC_MATMUL; }
+static inline bool otc_is_updated(const otc_graph *graph, const otc_carry *carry) {
+  otc_expr output = graph->outputs.at[carry->output];
+  return output->kind == OTC_UPDATE && output->operands[0] == graph->inputs.at[carry->input].value;
+}
+/* Of an update; 0 if it does not grow. */
+static inline int otc_growing_axis(otc_expr update) {
+  return otc_shape_equal(&update->shape, &update->operands[0]->shape) ? 0 : update->axis;
+}
+static inline otc_expr otc_written_part(otc_expr value) {
+  return value->kind == OTC_UPDATE ? value->operands[1] : value;
+}
+
 /* A broadcast, or overlapping windows. */
 static inline bool otc_is_expansion(otc_expr value) {
   return value->kind == OTC_VIEW && otc_typical_count(value) > otc_typical_count(value->operands[0]);

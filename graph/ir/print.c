@@ -5,10 +5,14 @@
 #include <string.h>
 
 static const char *const primitive_names[] = {
-    [OTC_INPUT] = "input",   [OTC_CONST] = "constant",     [OTC_IOTA] = "iota",     [OTC_MAP] = "map",
-    [OTC_CAST] = "cast",     [OTC_RESHAPE] = "reshape",    [OTC_VIEW] = "view",     [OTC_PAD] = "pad",
-    [OTC_CONCAT] = "concat", [OTC_GATHER] = "gather",      [OTC_REDUCE] = "reduce", [OTC_MATMUL] = "matmul",
-    [OTC_CONV] = "conv",     [OTC_ATTENTION] = "attention"};
+    [OTC_INPUT] = "input",   [OTC_CONST] = "constant",
+    [OTC_IOTA] = "iota",     [OTC_MAP] = "map",
+    [OTC_CAST] = "cast",     [OTC_RESHAPE] = "reshape",
+    [OTC_VIEW] = "view",     [OTC_PAD] = "pad",
+    [OTC_CONCAT] = "concat", [OTC_GATHER] = "gather",
+    [OTC_REDUCE] = "reduce", [OTC_MATMUL] = "matmul",
+    [OTC_CONV] = "conv",     [OTC_ATTENTION] = "attention",
+    [OTC_UPDATE] = "update", [OTC_SOFTMAX_MATMUL] = "softmax_matmul"};
 
 static const char *value_name(otc_expr value) {
   return value->kind == OTC_MAP ? otc_fns[value->fn].name : primitive_names[value->kind];
@@ -47,6 +51,7 @@ static void print_parameters(const otc_graph *graph, otc_expr value, otc_text *o
     print_list(out, "start", value->view->start, value->operands[0]->shape.rank);
     break;
   case OTC_PAD: print_list(out, "before", value->before, rank); break;
+  case OTC_UPDATE:
   case OTC_CONCAT: otc_text_printf(out, " axis=%d", value->axis); break;
   case OTC_REDUCE: otc_text_printf(out, " by %s", otc_fns[value->fn].name); break;
   case OTC_CONV:

@@ -248,3 +248,15 @@ otc_expr otc_gather(otc_builder *b, otc_expr data, const otc_shape *shape, const
                otc_shape_text(&data->shape).text);
   return otc_intern(b, (otc_value){OTC_GATHER, data->dtype, *shape, data->shape.rank + 1, operands});
 }
+
+otc_expr otc_update(otc_builder *b, otc_expr x, int axis, otc_size length, otc_expr elements,
+                    otc_expr positions) {
+  otc_expr operands[] = {x, elements, otc_broadcast(b, positions, &elements->shape)};
+  otc_value value = {OTC_UPDATE, x->dtype, x->shape, 3, operands, .axis = axis};
+  value.shape.dims[axis] = length;
+  return otc_intern(b, value);
+}
+
+void otc_offer_update(otc_builder *b, otc_expr update, otc_expr whole) {
+  if (update->id < whole->id) OTC_PUSH(&b->graph->arena, b->graph->update_forms, {update, whole});
+}

@@ -148,16 +148,46 @@ static otc_expr scatter(otc_builder *b) {
 
 /* ---- TensorScatter ---- */
 
-/* How far each position of the cache is from where its sample's update starts. */
-static otc_expr update_offsets(otc_builder *b, otc_expr starts, otc_expr positions, otc_size length,
-                               bool circular) {
-  otc_size capacity = otc_count(positions), choices = otc_size_add(otc_size_sub(capacity, length), 1);
-  if (circular)
-    return otc_with_size(b, OTC_MOD, otc_sub(b, positions, otc_with_size(b, OTC_MOD, starts, capacity)),
-                         capacity);
+/* Where each sample's update starts. One that does not fit fails the run, and is 0. */
+static otc_expr first_positions(otc_builder *b, otc_expr starts, otc_size capacity, otc_size length,
+                                bool circular) {
+  if (circular) return otc_with_size(b, OTC_MOD, starts, capacity);
   /* A negative start does not count from the end, so it is moved out of range. */
+  otc_size choices = otc_size_add(otc_size_sub(capacity, length), 1);
   starts = otc_select(b, otc_with(b, OTC_LT, starts, 0), otc_size_literal(b, OTC_I64, choices), starts);
-  return otc_sub(b, positions, otc_checked_indices(b, starts, choices));
+  return otc_checked_indices(b, starts, choices);
+}
+
+static otc_expr take_along(otc_builder *b, otc_expr x, int axis, const otc_shape *shape, otc_expr positions) {
+  otc_expr subscripts[OTC_MAX_RANK];
+  for (int k = 0; k < shape->rank; k++) subscripts[k] = k == axis ? positions : otc_iota(b, shape, k);
+  return otc_gather(b, x, shape, subscripts);
+}
+
+/* For a cache that the session carries. A sample whose start does not fit keeps what it had. */
+static otc_expr scatter_in_place(otc_builder *b, int axis, otc_expr starts, otc_expr first, bool circular) {
+  otc_expr cache = otc_input(b, 0), update = otc_input(b, 1), positions = otc_iota(b, &update->shape, axis);
+  otc_size capacity = cache->shape.dims[axis];
+  if (cache->kind != OTC_INPUT) return NULL;
+  if (first) positions = otc_add(b, positions, first);
+  if (first && circular) positions = otc_with_size(b, OTC_MOD, positions, capacity);
+  if (first && !circular)
+    update = otc_select(b, otc_binary(b, OTC_EQ, first, starts), update,
+                        take_along(b, cache, axis, &update->shape, positions));
+  return otc_update(b, cache, axis, capacity, update, positions);
+}
+
+static otc_expr scatter_anew(otc_builder *b, int axis, otc_expr first, bool circular) {
+  otc_expr cache = otc_input(b, 0), update = otc_input(b, 1);
+  otc_size capacity = cache->shape.dims[axis], length = update->shape.dims[axis];
+  if (!first) return otc_place_in_box(b, OTC_REPLACE, cache, &(otc_target_box){0}, update);
+  otc_expr offsets = otc_sub(b, otc_positions(b, capacity, axis, cache->shape.rank), first);
+  if (circular) offsets = otc_with_size(b, OTC_MOD, offsets, capacity);
+  offsets = otc_cast(b, offsets, OTC_U64); /* those before the start become too large */
+  if (length != 1)
+    update = take_along(b, update, axis, &cache->shape,
+                        otc_with_size(b, OTC_MIN, offsets, otc_size_sub(length, 1)));
+  return otc_select(b, otc_with_size(b, OTC_LT, offsets, length), update, cache);
 }
 
 static otc_expr tensor_scatter(otc_builder *b) {
@@ -174,18 +204,17 @@ static otc_expr tensor_scatter(otc_builder *b) {
     otc_refuse(b, "'update': expected %s, got %s", otc_dtypes[cache->dtype].name,
                otc_dtypes[update->dtype].name);
   if (!otc_count(update)) return cache;
-  if (!starts) return otc_place_in_box(b, OTC_REPLACE, cache, &(otc_target_box){0}, update);
-  otc_expect_kind(b, "write_indices", starts, "i");
-  otc_expect_shape(b, "write_indices", starts, OTC_SHAPE(shape.dims[0]));
-  otc_expr offsets = update_offsets(b, otc_align(b, otc_cast(b, starts, OTC_I64), 0, rank),
-                                    otc_positions(b, cache->shape.dims[axis], axis, rank), length, circular);
-  offsets = otc_cast(b, offsets, OTC_U64); /* those before the start become too large */
-  if (length != 1) {
-    otc_expr nearest = otc_with_size(b, OTC_MIN, offsets, otc_size_sub(length, 1)), subscripts[OTC_MAX_RANK];
-    for (int k = 0; k < rank; k++) subscripts[k] = k == axis ? nearest : otc_iota(b, &cache->shape, k);
-    update = otc_gather(b, update, &cache->shape, subscripts);
+  otc_expr first = NULL;
+  if (starts) {
+    otc_expect_kind(b, "write_indices", starts, "i");
+    otc_expect_shape(b, "write_indices", starts, OTC_SHAPE(shape.dims[0]));
+    starts = otc_align(b, otc_cast(b, starts, OTC_I64), 0, rank);
+    first = first_positions(b, starts, cache->shape.dims[axis], length, circular);
   }
-  return otc_select(b, otc_with_size(b, OTC_LT, offsets, length), update, cache);
+  otc_expr in_place = scatter_in_place(b, axis, starts, first, circular),
+           whole = scatter_anew(b, axis, first, circular);
+  if (in_place) otc_offer_update(b, in_place, whole);
+  return whole;
 }
 
 /* ---- MaxUnpool ---- */

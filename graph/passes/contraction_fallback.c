@@ -28,6 +28,15 @@ static otc_expr matmul_as_reduction(otc_builder *b, otc_expr value) {
   return otc_reshape(b, otc_reduce(b, OTC_ADD, 1U << (rank - 1), products), &value->shape);
 }
 
+static otc_expr padded_input(otc_builder *b, otc_expr conv) {
+  otc_size before[OTC_MAX_RANK] = {0}, after[OTC_MAX_RANK] = {0};
+  for (int k = 0; k < conv->shape.rank - 2; k++) {
+    before[2 + k] = conv->conv->pad_before[k];
+    after[2 + k] = conv->conv->pad_after[k];
+  }
+  return otc_pad(b, conv->operands[0], before, after, otc_number(b, conv->dtype, 0));
+}
+
 /* Over the axes [image, group, filter in the group, channel in the group, positions..., taps...]. */
 static otc_expr conv_as_reduction(otc_builder *b, otc_expr value) {
   const otc_conv_geometry *g = value->conv;
@@ -37,7 +46,6 @@ static otc_expr conv_as_reduction(otc_builder *b, otc_expr value) {
   otc_shape shape = {4 + 2 * spatial, {value->shape.dims[0], g->groups, filters, channels}};
   otc_view_map of_x = {.axis = {0, 1, 0, 1}, .step = {1, channels, 0, 1}};
   otc_view_map of_w = {.axis = {0, 0, 0, 1}, .step = {0, filters, 1, 1}};
-  otc_size before[OTC_MAX_RANK] = {0}, after[OTC_MAX_RANK] = {0};
   otc_axes summed = 1U << 3;
   for (int k = 0; k < spatial; k++) {
     int position = 4 + k, tap = 4 + spatial + k;
@@ -47,24 +55,51 @@ static otc_expr conv_as_reduction(otc_builder *b, otc_expr value) {
     of_x.step[position] = g->strides[k];
     of_x.step[tap] = g->dilations[k];
     of_w.step[tap] = 1;
-    before[2 + k] = g->pad_before[k];
-    after[2 + k] = g->pad_after[k];
     summed |= 1U << tap;
   }
-  otc_expr x = otc_pad(b, value->operands[0], before, after, otc_number(b, value->dtype, 0));
+  otc_expr x = padded_input(b, value);
   otc_expr products = otc_mul(b, otc_view(b, x, &shape, &of_x), otc_view(b, w, &shape, &of_w));
   return otc_reshape(b, otc_reduce(b, OTC_ADD, summed, products), &value->shape);
+}
+
+/* A row for each position, of its taps and then its channels. */
+static otc_expr conv_as_matmul(otc_builder *b, otc_expr value) {
+  const otc_conv_geometry *g = value->conv;
+  otc_expr w = value->operands[1];
+  int rank = value->shape.rank, spatial = rank - 2, channels_last[OTC_MAX_RANK] = {0},
+      channels_first[OTC_MAX_RANK] = {0, rank - 1};
+  otc_shape windows = {2 + 2 * spatial, {value->shape.dims[0]}}, rows = {rank, {value->shape.dims[0]}};
+  otc_view_map map = {.step = {1}};
+  for (int k = 0; k < spatial; k++) {
+    int position = 1 + k, tap = 1 + spatial + k;
+    windows.dims[position] = rows.dims[position] = value->shape.dims[2 + k];
+    windows.dims[tap] = w->shape.dims[2 + k];
+    map.axis[position] = map.axis[tap] = channels_last[position] = 2 + k;
+    map.step[position] = g->strides[k];
+    map.step[tap] = g->dilations[k];
+    channels_first[2 + k] = position;
+  }
+  windows.dims[windows.rank - 1] = w->shape.dims[1];
+  map.axis[windows.rank - 1] = map.step[windows.rank - 1] = channels_last[rank - 1] = 1;
+  rows.dims[rank - 1] = otc_count(w) / w->shape.dims[0];
+  otc_expr filters = otc_reshape(b, otc_transpose(b, w, channels_last),
+                                 &(otc_shape){2, {w->shape.dims[0], rows.dims[rank - 1]}});
+  otc_expr product = otc_matmul(b, otc_reshape(b, otc_view(b, padded_input(b, value), &windows, &map), &rows),
+                                otc_transpose(b, filters, (int[]){1, 0}));
+  return otc_transpose(b, product, channels_first);
 }
 
 static otc_expr simplify_rule(otc_builder *b, otc_expr value, otc_expr old, const otc_uses *uses,
                               const void *marked) {
   (void)uses;
-  if (!((const bool *)marked)[old->id]) return value;
+  if (!((const otc_fallback *)marked)[old->id]) return value;
   if (otc_is_half(value->dtype)) return in_float32(b, value);
   if (value->kind == OTC_MATMUL) return matmul_as_reduction(b, value);
-  return value->operand_count == 3 ? bias_apart(b, value) : conv_as_reduction(b, value);
+  if (value->operand_count == 3) return bias_apart(b, value);
+  return ((const otc_fallback *)marked)[old->id] == OTC_AS_MATMUL ? conv_as_matmul(b, value)
+                                                                  : conv_as_reduction(b, value);
 }
 
-otc_status otc_simplify_contractions(otc_graph *graph, const bool *marked) {
+otc_status otc_simplify_contractions(otc_graph *graph, const otc_fallback *marked) {
   return otc_rewrite(graph, simplify_rule, marked);
 }

@@ -13,6 +13,8 @@ otc_status otc_rewrite_inexact(otc_graph *graph, otc_rule *rule, const void *con
 /* The same for a rule that only values which must be exact need. */
 otc_status otc_rewrite_exact(otc_graph *graph, otc_rule *rule, const void *context);
 
+/* Has the graph's carried outputs that can do so write only what is new. */
+otc_status otc_update_in_place(otc_graph *graph);
 /* Moves constant per-channel arithmetic after a conv, such as BatchNorm, into its weights and bias. */
 otc_status otc_fold_into_convs(otc_graph *graph);
 /* Makes one matmul of those that multiply one input by several weights. */
@@ -37,9 +39,11 @@ typedef struct {
 } otc_split_limits;
 /* Makes two passes of each reduction that has too few results to occupy a device, or is too long to keep. */
 otc_status otc_split_long_reductions(otc_graph *graph, const otc_split_limits *limits);
+typedef enum { OTC_AS_IT_IS, OTC_AS_REDUCTION, OTC_AS_MATMUL } otc_fallback;
 /* Takes each conv or matmul that is marked, by id, one step closer to what every device can run: from 16-bit
- * floats to float32, then without its bias, and last to a product and a reduction. */
-otc_status otc_simplify_contractions(otc_graph *graph, const bool *marked);
+ * floats to float32, then without its bias, and last to the marked form. Only a conv of one group can become
+ * a matmul. */
+otc_status otc_simplify_contractions(otc_graph *graph, const otc_fallback *marked);
 
 /* A cast that goes below views, and undoes a widening to float32. */
 otc_expr otc_convert(otc_builder *b, otc_expr x, otc_dtype dtype);

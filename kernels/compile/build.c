@@ -21,7 +21,7 @@ otc_status otc_build_written(const otc_compiler *compiler, bool gpu, const char 
   otc_digest key = key_for(compiler, otc_digest_text((otc_digest){0}, kernel));
   if (otc_cache_read(key, out)) return OTC_OK;
   otc_text source = {0};
-  otc_print_prelude(gpu, &source);
+  otc_print_prelude(gpu, false, &source);
   otc_text_printf(&source, "%s", kernel);
   otc_status status = compiler->compile(compiler, source.data, out);
   if (!status) otc_cache_write(key, out);
@@ -39,7 +39,7 @@ static otc_status compile(void *context) {
   otc_build *build = ((job *)context)->build;
   const otc_lowered *kernel = build->kernel;
   otc_text source = {0};
-  if (!kernel->source) otc_print_prelude(otc_is_for_gpu(&kernel->mapping), &source);
+  if (!kernel->source) otc_print_prelude(otc_is_for_gpu(&kernel->mapping), kernel->mapping.tiling, &source);
   otc_status status = otc_print_code(kernel, &source);
   if (!status) status = compiler->compile(compiler, source.data, &build->image);
   otc_text_release(&source);

@@ -36,15 +36,21 @@ static int declare_arguments(otc_emitter *e, otc_tc_role role, int position) {
 /* An odd number of cache lines, so that a column of the tile falls into different sets. */
 static int64_t tile_pitch(const otc_emitter *e) { return padded(e->mapping->axes[OTC_X].per_block) | LINE; }
 
-static void begin(otc_emitter *e) {
+void otc_open_c_kernel(otc_emitter *e) {
   otc_open(e, "void %s(void *const *arguments, int64 block) {", e->tc->name);
   otc_emit(e, "typedef int64 offset;");
   otc_emit(e, "typedef uint64 position;");
   int count = declare_arguments(e, OTC_TC_OUTPUT, declare_arguments(e, OTC_TC_INPUT, 0));
+  if (otc_splits_keys(e->mapping)) otc_emit(e, "float *workspace = arguments[%d];", count++);
   if (e->mapping->checks) otc_emit(e, "int32 fault = 0, *report = arguments[%d];", count++);
+  if (otc_splits_keys(e->mapping)) otc_emit(e, "int32 *counters = arguments[%d];", count++);
   for (int size = 0; size < e->tc->sizes.count; size++)
     if (otc_is_size_argument(e->tc, size))
       otc_emit(e, "const offset %s = (offset)arguments[%d];", e->tc->sizes.at[size].name, count++);
+}
+
+static void begin(otc_emitter *e) {
+  otc_open_c_kernel(e);
   otc_define_block(e, "block");
   for (int tile = 0; tile < e->mapping->staged_count; tile++)
     otc_emit(e, "_Alignas(64) %s tile%d[%" PRId64 "][%" PRId64 "];",
@@ -119,19 +125,9 @@ static void compute(otc_emitter *e, otc_instances run) {
   otc_emit_statements(e, run);
 }
 
-static bool needs_check(const otc_emitter *e, const otc_tc_expr *expr, bool *seen) {
-  expr = otc_resolved(e, expr);
-  if (seen[expr->serial] || e->values[expr->serial]) return false;
-  seen[expr->serial] = true;
-  for (int i = 0; i < expr->arg_count; i++)
-    if (needs_check(e, expr->args[i], seen)) return true;
-  return expr->kind == OTC_TC_CHECKED;
-}
-
 static bool has_checks_left(otc_emitter *e, otc_instances run) {
-  bool *seen = OTC_NEW(&e->arena, bool, e->tc->expr_count);
   for (e->instance = run.first; e->instance != run.end; e->instance = e->instance->next)
-    if (needs_check(e, otc_statement_of(e, e->instance)->values[0], seen)) return true;
+    if (otc_needs_check(e, otc_statement_of(e, e->instance))) return true;
   return false;
 }
 

@@ -6,9 +6,9 @@
 static const char *append_parameters(otc_emitter *e, otc_tc_role role, const char *list) {
   for (int tensor = 0; tensor < e->tc->tensors.count; tensor++)
     if (e->tc->tensors.at[tensor].role == role)
-      list = OTC_TEXT(e, "%s%s\n    %s%s *__restrict__ %s", list, *list ? "," : "",
-                      role == OTC_TC_INPUT ? "const " : "", otc_memory_type(e->tc->tensors.at[tensor].dtype),
-                      otc_name_of_tensor(e, tensor));
+      list = OTC_TEXT(e, "%s%s\n    %s%s *%s%s", list, *list ? "," : "", role == OTC_TC_INPUT ? "const " : "",
+                      otc_memory_type(e->tc->tensors.at[tensor].dtype),
+                      e->mapping->gpu.starts_early ? "" : "__restrict__ ", otc_name_of_tensor(e, tensor));
   return list;
 }
 
@@ -28,11 +28,14 @@ static void declare_tile(otc_emitter *e, int tile) {
            side + otc_ceil_div(4, otc_dtypes[type].size));
 }
 
-static void begin(otc_emitter *e) {
+void otc_open_cuda_kernel(otc_emitter *e) {
   const otc_mapping *m = e->mapping;
   const char *parameters = append_parameters(e, OTC_TC_OUTPUT, append_parameters(e, OTC_TC_INPUT, ""));
+  if (otc_splits_keys(m)) parameters = OTC_TEXT(e, "%s,\n    float *workspace", parameters);
   if (m->checks) parameters = OTC_TEXT(e, "%s,\n    int32 *fault", parameters);
-  for (int size = 0; size < e->tc->sizes.count; size++)
+  if (otc_splits_keys(m)) parameters = OTC_TEXT(e, "%s,\n    int32 *counters", parameters);
+  if (m->gpu.reads_sizes) parameters = OTC_TEXT(e, "%s,\n    const int64 *sizes", parameters);
+  for (int size = 0; !m->gpu.reads_sizes && size < e->tc->sizes.count; size++)
     if (otc_is_size_argument(e->tc, size))
       parameters = OTC_TEXT(e, "%s,\n    int64 given_%s", parameters, e->tc->sizes.at[size].name);
   const char *cluster = m->gpu.cluster > 1 ? OTC_TEXT(e, "__cluster_dims__(%d, 1, 1) ", m->gpu.cluster) : "";
@@ -41,9 +44,20 @@ static void begin(otc_emitter *e) {
            otc_block_threads(m), e->tc->name, parameters);
   otc_emit(e, "typedef int%d offset;", m->gpu.wide_index ? 64 : 32);
   otc_emit(e, "typedef uint%d position;", m->gpu.wide_index ? 64 : 32);
-  for (int size = 0; size < e->tc->sizes.count; size++)
+  if (m->gpu.starts_early) otc_emit(e, "otc_let_next_start();");
+  if (m->gpu.reads_sizes) otc_emit(e, "if (blockIdx.x >= sizes[0]) return;");
+  for (int size = 0, position = 1; size < e->tc->sizes.count; size++) {
+    const char *name = e->tc->sizes.at[size].name;
     if (otc_is_size_argument(e->tc, size))
-      otc_emit(e, "const offset %s = given_%s;", e->tc->sizes.at[size].name, e->tc->sizes.at[size].name);
+      otc_emit(e, "const offset %s = %s;", name,
+               m->gpu.reads_sizes ? OTC_TEXT(e, "sizes[%d]", position++) : OTC_TEXT(e, "given_%s", name));
+  }
+}
+
+static void begin(otc_emitter *e) {
+  const otc_mapping *m = e->mapping;
+  otc_open_cuda_kernel(e);
+  if (m->gpu.starts_early) otc_emit(e, "otc_wait_for_previous();");
   otc_define_block(e, "blockIdx.x");
   if (m->gpu.cluster > 1)
     otc_emit(e, "const offset ty = 0, tx = blockIdx.x %% %d * %d + threadIdx.x;", m->gpu.cluster,
@@ -74,12 +88,16 @@ static void initialise(otc_emitter *e, const otc_tc_statement *reduction) {
   if (by_lane) otc_close(e, scope);
 }
 
-static void combine(otc_emitter *e, const otc_tc_statement *reduction) {
+const char *otc_cuda_combiner(otc_tc_update update) {
   static const char *const combiners[] = {[OTC_TC_SUM] = "otc_sum",
                                           [OTC_TC_PRODUCT] = "otc_product",
                                           [OTC_TC_MIN] = "otc_least",
                                           [OTC_TC_MAX] = "otc_greatest"};
-  const char *combiner = combiners[reduction->update];
+  return combiners[update];
+}
+
+static void combine(otc_emitter *e, const otc_tc_statement *reduction) {
+  const char *combiner = otc_cuda_combiner(reduction->update);
   int tensor = reduction->targets[0]->id, across = e->mapping->axes[OTC_X].threads;
   if (e->mapping->family == OTC_ROW) {
     const char *name = temporary(e, tensor, true);

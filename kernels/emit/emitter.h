@@ -3,6 +3,7 @@
 #include "kernels/emit/spelling.h"
 #include "lower/mapping/access_analysis.h"
 #include "lower/schedule/nest.h"
+#include "lower/tiles/tiling.h"
 
 typedef struct otc_emitter otc_emitter;
 
@@ -27,6 +28,11 @@ typedef struct {
   void (*simd_loop)(otc_emitter *e, const otc_nest *loop); /* NULL if the mapping has none */
 } otc_dialect;
 extern const otc_dialect otc_c_dialect, otc_cuda_dialect;
+/* Each opens the kernel's function, and names its arguments. */
+void otc_open_c_kernel(otc_emitter *e);
+void otc_open_cuda_kernel(otc_emitter *e);
+/* The prelude's type for an update. */
+const char *otc_cuda_combiner(otc_tc_update update);
 
 struct otc_emitter {
   const otc_dialect *dialect;
@@ -35,6 +41,9 @@ struct otc_emitter {
   otc_text *out;
   otc_arena arena;
   int depth, variable_count;
+  otc_polyhedral_model *model;
+  const otc_part_tiling *part; /* of a tiled kernel, which has tiles in place of instances */
+  const otc_tile *tile;
   const otc_nest *instance;          /* being printed */
   const char *indices[OTC_MAX_DIMS]; /* the variables that hold them */
   const char **values;               /* by serial: the variable in scope that holds it, or NULL */
@@ -75,9 +84,15 @@ int otc_tile_of(const otc_emitter *e, const otc_tc_expr *read);
 /* Prints what computing it needs, and gives a variable, a literal, or for a subscript a sum. */
 const char *otc_value_of(otc_emitter *e, const otc_tc_expr *expr);
 const char *otc_offset_of(otc_emitter *e, const otc_tc_expr *access);
+/* In memory or in a tile. */
+const char *otc_element_of(otc_emitter *e, const otc_tc_expr *access);
 const char *otc_identity_of(otc_emitter *e, const otc_tc_statement *reduction);
 /* Defines the unguarded values of these statements that all lanes share. */
 void otc_hoist_uniform(otc_emitter *e, otc_instances run);
+void otc_hoist_from_statement(otc_emitter *e, const otc_tc_statement *s);
+void otc_emit_statement(otc_emitter *e, const otc_tc_statement *s);
+/* Whether computing it in the present scope would check an index. */
+bool otc_needs_check(otc_emitter *e, const otc_tc_statement *s);
 void otc_emit_statements(otc_emitter *e, otc_instances run);
 /* The longest run that starts at an instance. */
 otc_instances otc_run_from(const otc_emitter *e, const otc_nest *first);

@@ -1,5 +1,5 @@
 /* Prints statements, one operation a line, computing each value once in a scope. */
-#include "kernels/emit/emitter.h"
+#include "kernels/emit/tiles.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -47,7 +47,8 @@ static const char *within_block(otc_emitter *e, otc_axis_name axis) {
                   a->per_block * (a->extent / a->iterations), "prx"[axis]);
 }
 
-static const char *element_of(otc_emitter *e, const otc_tc_expr *access) {
+const char *otc_element_of(otc_emitter *e, const otc_tc_expr *access) {
+  if (e->tile && otc_is_temporary(e, access->id)) return otc_tile_element(e, access);
   if (otc_tile_of(e, access) >= 0)
     return e->dialect->staged(e, otc_tile_of(e, access), within_block(e, OTC_R), within_block(e, OTC_X));
   const char *vector = otc_table_get(&e->vectors, otc_vector_key(e->guards, access));
@@ -139,18 +140,20 @@ static otc_box box_here(const otc_emitter *e) {
 }
 
 static otc_verdict verdict_here(const otc_emitter *e, const otc_tc_expr *condition) {
+  if (e->tile) return OTC_SOMETIMES;
   otc_box box = box_here(e);
-  return otc_decide(e->tc, &box, condition);
+  return otc_decide(e->model, &box, condition);
 }
 
 /* GCC ends a loop over every other float with scalar code, lest it read too far. Pairs leave it no gaps. */
 static const char *read(otc_emitter *e, const otc_tc_expr *access) {
-  const char *element = element_of(e, access);
+  const char *element = otc_element_of(e, access);
   otc_progress offset = otc_offset_progress(&e->lanes, access);
-  if (!otc_is_for_gpu(e->mapping) && access->dtype == OTC_F32 && offset.known && offset.step == 2) {
+  if (!e->tile && !otc_is_for_gpu(e->mapping) && access->dtype == OTC_F32 && offset.known &&
+      offset.step == 2) {
     otc_box box = box_here(e);
-    if (otc_has_margins(e->tc, &box, access, 0, 1)) return OTC_TEXT(e, "otc_first_of_pair(&%s)", element);
-    if (otc_has_margins(e->tc, &box, access, 1, 0)) return OTC_TEXT(e, "otc_second_of_pair(&%s)", element);
+    if (otc_has_margins(e->model, &box, access, 0, 1)) return OTC_TEXT(e, "otc_first_of_pair(&%s)", element);
+    if (otc_has_margins(e->model, &box, access, 1, 0)) return OTC_TEXT(e, "otc_second_of_pair(&%s)", element);
   }
   return otc_spell_load(&e->arena, access->dtype, element);
 }
@@ -176,7 +179,7 @@ const char *otc_value_of(otc_emitter *e, const otc_tc_expr *expr) {
   case OTC_TC_SIZE: return e->tc->sizes.at[expr->id].name;
   case OTC_TC_INDEX: return e->indices[expr->id];
   case OTC_TC_READ:
-    if (otc_is_temporary(e, expr->id)) return e->dialect->temporary(e, expr->id, false);
+    if (!e->tile && otc_is_temporary(e, expr->id)) return e->dialect->temporary(e, expr->id, false);
     return define(e, expr, read(e, expr));
   case OTC_TC_CALL: return call(e, expr);
   case OTC_TC_CAST:
@@ -199,13 +202,29 @@ static void hoist(otc_emitter *e, const otc_tc_expr *expr, bool *seen) {
   for (int i = 0; i < (expr->kind == OTC_TC_IF ? 1 : expr->arg_count); i++) hoist(e, expr->args[i], seen);
 }
 
-void otc_hoist_uniform(otc_emitter *e, otc_instances run) {
+void otc_hoist_from_statement(otc_emitter *e, const otc_tc_statement *s) {
   bool *seen = OTC_NEW(&e->arena, bool, e->tc->expr_count);
-  for (e->instance = run.first; e->instance != run.end; e->instance = e->instance->next) {
-    const otc_tc_statement *s = otc_statement_of(e, e->instance);
-    hoist(e, s->values[0], seen);
-    for (int axis = 0; axis < s->targets[0]->arg_count; axis++) hoist(e, s->targets[0]->args[axis], seen);
-  }
+  hoist(e, s->values[0], seen);
+  for (int axis = 0; axis < s->targets[0]->arg_count; axis++) hoist(e, s->targets[0]->args[axis], seen);
+}
+
+void otc_hoist_uniform(otc_emitter *e, otc_instances run) {
+  for (e->instance = run.first; e->instance != run.end; e->instance = e->instance->next)
+    otc_hoist_from_statement(e, otc_statement_of(e, e->instance));
+}
+
+static bool needs_check(const otc_emitter *e, const otc_tc_expr *expr, bool *seen) {
+  expr = otc_resolved(e, expr);
+  if (seen[expr->serial] || e->values[expr->serial]) return false;
+  seen[expr->serial] = true;
+  for (int i = 0; i < expr->arg_count; i++)
+    if (needs_check(e, expr->args[i], seen)) return true;
+  return expr->kind == OTC_TC_CHECKED;
+}
+
+bool otc_needs_check(otc_emitter *e, const otc_tc_statement *s) {
+  bool *seen = OTC_NEW(&e->arena, bool, e->tc->expr_count);
+  return needs_check(e, s->values[0], seen) || needs_check(e, s->targets[0], seen);
 }
 
 /* What a statement assigns or adds: nothing, at a point that an earlier region has counted. */
@@ -225,13 +244,13 @@ const char *otc_identity_of(otc_emitter *e, const otc_tc_statement *reduction) {
   return otc_spell_literal(&e->arena, type, otc_fn_identity(otc_tc_update_fn(reduction->update), type));
 }
 
-static void emit_statement(otc_emitter *e, const otc_tc_statement *s) {
+void otc_emit_statement(otc_emitter *e, const otc_tc_statement *s) {
   const otc_tc_expr *target = s->targets[0], *value = s->values[0];
-  if (!otc_is_temporary(e, target->id)) {
+  if (e->tile || !otc_is_temporary(e, target->id)) {
     /* The store itself rounds. */
     if (value->kind == OTC_TC_CAST && otc_is_half(value->dtype)) value = value->args[0];
     const char *stored = otc_spell_store(&e->arena, target->dtype, otc_value_of(e, value));
-    otc_emit(e, "%s = %s;", element_of(e, target), stored);
+    otc_emit(e, "%s = %s;", otc_element_of(e, target), stored);
     return;
   }
   /* The accumulator comes second: min and max test their first operand for NaN, which need not wait for it.
@@ -246,5 +265,5 @@ static void emit_statement(otc_emitter *e, const otc_tc_statement *s) {
 
 void otc_emit_statements(otc_emitter *e, otc_instances run) {
   for (e->instance = run.first; e->instance != run.end; e->instance = e->instance->next)
-    emit_statement(e, otc_statement_of(e, e->instance));
+    otc_emit_statement(e, otc_statement_of(e, e->instance));
 }

@@ -8,3 +8,7 @@ extern const char otc_prelude_cuda_h[];
 extern const char otc_prelude_cuda_tiles_h[];
 /* From tc/, and only before the kernels that call it. */
 extern const char otc_prelude_gamma_numerics_h[];
+/* Only before tiled kernels. */
+extern const char otc_prelude_blocks_h[];
+extern const char otc_prelude_cpu_products_h[];
+extern const char otc_prelude_cuda_products_h[];

@@ -2,11 +2,16 @@
 
 #include "kernels/emit/emitter.h"
 #include "kernels/emit/prelude.h"
+#include "kernels/emit/tiles.h"
 #include <string.h>
 
-void otc_print_prelude(bool gpu, otc_text *out) {
+void otc_print_prelude(bool gpu, bool has_tiles, otc_text *out) {
   otc_text_printf(out, "%s\n%s\n%s", gpu ? otc_prelude_cuda_h : otc_prelude_cpu_h,
                   gpu ? otc_prelude_cuda_tiles_h : otc_prelude_cpu_tiles_h, otc_prelude_common_h);
+  if (!has_tiles) return;
+  if (gpu) otc_text_printf(out, "\n#define OTC_THREADS %d\n", OTC_TILED_THREADS);
+  otc_text_printf(out, "\n%s\n%s", otc_prelude_blocks_h,
+                  gpu ? otc_prelude_cuda_products_h : otc_prelude_cpu_products_h);
 }
 
 static bool calls_gamma_functions(const otc_tc *tc, otc_arena *arena) {
@@ -17,15 +22,21 @@ static bool calls_gamma_functions(const otc_tc *tc, otc_arena *arena) {
   return false;
 }
 
+static otc_emitter start_kernel(const otc_tc *tc, const otc_mapping *mapping, otc_text *out) {
+  otc_emitter e = {otc_is_for_gpu(mapping) ? &otc_cuda_dialect : &otc_c_dialect, tc, mapping, out};
+  if (calls_gamma_functions(tc, &e.arena)) otc_text_printf(out, "%s\n", otc_prelude_gamma_numerics_h);
+  e.values = OTC_NEW(&e.arena, const char *, tc->expr_count);
+  return e;
+}
+
 otc_status otc_print_tree(otc_tree *tree, otc_text *out) {
   const otc_tc *tc = tree->tc;
   const otc_mapping *mapping = tree->m;
-  otc_emitter e = {otc_is_for_gpu(mapping) ? &otc_cuda_dialect : &otc_c_dialect, tc, mapping, out};
+  otc_emitter e = start_kernel(tc, mapping, out);
+  e.model = &tree->model;
   const otc_nest *nest;
   otc_status status = otc_build_nest(tree, &nest, NULL);
   if (!status) {
-    if (calls_gamma_functions(tc, &e.arena)) otc_text_printf(out, "%s\n", otc_prelude_gamma_numerics_h);
-    e.values = OTC_NEW(&e.arena, const char *, tc->expr_count);
     e.lanes = otc_lanes_along(tc, otc_lane_index(mapping),
                               otc_is_for_gpu(mapping) ? otc_vector_width(mapping) : 0, &e.arena);
     e.dialect->begin(&e);
@@ -37,6 +48,12 @@ otc_status otc_print_tree(otc_tree *tree, otc_text *out) {
 }
 
 otc_status otc_print_kernel(const otc_tc *tc, const otc_mapping *mapping, otc_text *out) {
+  if (mapping->tiling) {
+    otc_emitter e = start_kernel(tc, mapping, out);
+    otc_emit_tiled_kernel(&e, otc_is_for_gpu(mapping) ? &otc_cuda_tiles : &otc_c_tiles);
+    otc_arena_release(&e.arena);
+    return OTC_OK;
+  }
   otc_arena scratch = {0};
   otc_tree tree;
   otc_status status = otc_build_loop_tree(tc, mapping, &scratch, &tree);

@@ -12,6 +12,7 @@ typedef unsigned long long uint64;
 typedef uint16 float16;
 typedef uint16 bfloat16;
 
+#define OTC_CUDA
 #define OTC_INLINE __device__ __forceinline__
 #define OTC_CALLED OTC_INLINE /* a call would spill registers */
 #define OTC_INFINITY __uint_as_float(0x7f800000u)
@@ -30,6 +31,20 @@ OTC_INLINE float16 otc_to_float16(float value) {
   float16 bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
+}
+
+/* Programmatic dependent launch. Before the wait, a kernel may touch no memory that another kernel does.
+ * ptxas moves ld.global.nc across it, so such a kernel has no __restrict__ pointers. */
+OTC_INLINE void otc_let_next_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+OTC_INLINE void otc_wait_for_previous() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 template <int BYTES> struct otc_word { typedef uint4 type; };

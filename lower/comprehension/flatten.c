@@ -143,8 +143,7 @@ otc_space otc_flatten_group(otc_fusion *fusion, otc_group *group, otc_inlined *i
   return space;
 }
 
-/* A dimension whose middle a concat joins at, or -1. */
-static int find_halved(otc_inlined *inlined, const otc_group *group, const otc_space *space) {
+int otc_find_halved(otc_inlined *inlined, const otc_group *group, const otc_space *space) {
   enum { SHORTEST_HALF = 4 };
   const bool *used = otc_terms_reachable(&inlined->terms, group->members.count, inlined->values);
   for (int id = 0, count = inlined->terms.all.count; id < count; id++) {
@@ -162,7 +161,7 @@ static int find_halved(otc_inlined *inlined, const otc_group *group, const otc_s
 }
 
 int otc_fold_halves(const otc_group *group, otc_space *space, otc_inlined *inlined) {
-  int halved = space->reduced ? -1 : find_halved(inlined, group, space), members = group->members.count;
+  int halved = space->reduced ? -1 : otc_find_halved(inlined, group, space), members = group->members.count;
   if (halved < 0) return 1;
   otc_terms *terms = &inlined->terms;
   space->extents[halved] = otc_size_div(space->extents[halved], 2);

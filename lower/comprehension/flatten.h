@@ -5,6 +5,8 @@
 /* Fills `inlined`, whose `loads` it leaves stale, and gives the new space, with its reduced dimensions last.
  * The only loads of members that remain are those of reductions, and they have no offset. */
 otc_space otc_flatten_group(otc_fusion *fusion, otc_group *group, otc_inlined *inlined);
+/* A dimension whose middle a concat joins at, or -1. */
+int otc_find_halved(otc_inlined *inlined, const otc_group *group, const otc_space *space);
 /* Has one point compute both halves of a concat of two equal parts. That removes the guard, and a rotary
  * embedding then reads each element once. Gives how many values and offsets each member then has in
  * `inlined`.

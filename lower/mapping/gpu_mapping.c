@@ -7,6 +7,7 @@ enum {
   WARP = 32,
   VECTOR_BYTES = 16,
   BLOCK = 256,
+  MOST_BYTES_STARTED_EARLY = 8 << 20,
   MAX_CELLS = 16, /* each is a copy of the loop's body */
 };
 
@@ -208,7 +209,12 @@ static otc_status check_launch(const otc_mapping *m, const otc_kernel_options *o
 }
 
 otc_status otc_map_gpu(otc_survey *s, const otc_target *target, otc_mapping *m) {
-  m->gpu = (otc_gpu_mapping){.vector = 1, .cluster = 1, .wide_index = otc_needs_wide_index(s, m)};
+  m->gpu = (otc_gpu_mapping){.vector = 1, .cluster = 1, .wide_index = otc_needs_wide_index(s->tc, true)};
+  /* A kernel that starts early cannot promise the compiler read-only inputs, which matters more to a long
+   * one. */
+  m->gpu.starts_early =
+      otc_can_start_early(target) && (s->has_symbolic_sizes || s->largest <= MOST_BYTES_STARTED_EARLY);
+  m->gpu.reads_sizes = target->has_live_sizes && s->has_symbolic_sizes;
   choose_vector(s, m);
   m->unroll = s->options->unroll;
   if (s->reduced)
@@ -227,6 +233,7 @@ void otc_add_gpu_options(const otc_mapping *m, otc_kernel_options *options) {
 }
 
 otc_digest otc_gpu_mapping_digest(const otc_gpu_mapping *gpu) {
-  int64_t choices[] = {gpu->vector, gpu->cluster, gpu->ragged, gpu->wide_index};
+  int64_t choices[] = {gpu->vector,     gpu->cluster,      gpu->ragged,
+                       gpu->wide_index, gpu->starts_early, gpu->reads_sizes};
   return otc_digest_of(choices, sizeof choices);
 }

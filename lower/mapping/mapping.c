@@ -4,7 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-const char *const otc_family_names[] = {"pointwise", "transpose", "row", "column", "window"};
+const char *const otc_family_names[] = {"pointwise", "transpose", "row",     "column",
+                                        "window",    "stencil",   "product", "attention"};
 
 enum { FULL_RUN = 16, MAX_WINDOW = 32, MAX_CPU_GUARDS = 96, MAX_GPU_GUARDS = 40 };
 

@@ -10,6 +10,10 @@ typedef enum {
   OTC_ROW,       /* memory is contiguous along a reduced index */
   OTC_COLUMN,    /* along another */
   OTC_WINDOW,    /* likewise, with so few terms that they are unrolled */
+  /* These have a tiling instead of loops along three axes. */
+  OTC_STENCIL,
+  OTC_PRODUCT,
+  OTC_ATTENTION_TILES,
 } otc_family;
 
 typedef struct {
@@ -40,10 +44,13 @@ typedef struct {
 } otc_cpu_mapping;
 
 typedef struct {
-  int vector;      /* the elements of X in one access */
-  int cluster;     /* the blocks that share a row */
-  bool ragged;     /* vectors are aligned in memory rather than to X, so the first and last are partial */
-  bool wide_index; /* some subscript needs 64 bits */
+  int vector;        /* the elements of X in one access */
+  int cluster;       /* the blocks that share a row */
+  bool ragged;       /* vectors are aligned in memory rather than to X, so the first and last are partial */
+  bool wide_index;   /* some subscript needs 64 bits */
+  bool starts_early; /* before the last kernel has ended, for which it waits itself */
+  bool reads_sizes;  /* its last argument points to the number of blocks that have work, and then to its sizes
+                      */
 } otc_gpu_mapping;
 
 typedef enum { OTC_FOR_CPU, OTC_FOR_GPU } otc_processor;
@@ -64,6 +71,9 @@ typedef struct {
   otc_fusion_strategy inner_fusion;
   int staged_count;
   const otc_tc_expr *staged[OTC_MAX_STAGED]; /* the reads that a transpose kernel makes through a tile */
+  /* Of a tiled kernel. P then counts its blocks, R the work in each, and X has the threads. */
+  const struct otc_stages *stages;
+  const struct otc_tiling *tiling;
   otc_processor processor;
   union {
     otc_cpu_mapping cpu;
@@ -122,7 +132,9 @@ static inline bool otc_axis_is_reduced(const otc_mapping *mapping, otc_axis_name
   return axis == OTC_R ? mapping->family != OTC_TRANSPOSE : axis == OTC_X && mapping->family == OTC_ROW;
 }
 /* Whether each lane has results of its own. */
-static inline bool otc_reduces_by_lane(const otc_mapping *mapping) { return mapping->family >= OTC_COLUMN; }
+static inline bool otc_reduces_by_lane(const otc_mapping *mapping) {
+  return mapping->family == OTC_COLUMN || mapping->family == OTC_WINDOW;
+}
 /* CPU: the iterations of one simd loop, where X is cut into strips. */
 static inline int64_t otc_strip_length(const otc_mapping *mapping) {
   return mapping->family == OTC_ROW ? mapping->lanes

@@ -25,7 +25,6 @@ void otc_add_gpu_options(const otc_mapping *m, otc_kernel_options *options);
 void otc_add_cpu_options(const otc_mapping *m, otc_kernel_options *options);
 otc_digest otc_gpu_mapping_digest(const otc_gpu_mapping *gpu);
 otc_digest otc_cpu_mapping_digest(const otc_cpu_mapping *cpu);
-bool otc_needs_wide_index(otc_survey *s, const otc_mapping *m);
 
 static inline int64_t otc_bytes_touched(const otc_survey *s, const otc_tc_expr *access) {
   return otc_tensor_count(s->tc, access->id) * otc_dtypes[access->dtype].size;

@@ -6,7 +6,7 @@
 enum { MAX_LANE_CUTS = 4, MAX_GUARDS = 16, WARP = 32 };
 
 typedef struct {
-  const otc_tc *tc;
+  otc_polyhedral_model *model;
   const otc_mapping *m;
   otc_arena *arena;
   otc_regions regions;
@@ -18,7 +18,7 @@ static otc_verdict verdict_at(const peeler *p, otc_box box, int index, int64_t v
                               const otc_tc_expr *comparison) {
   box.begin[index] = value;
   box.end[index] = value + 1;
-  return otc_decide(p->tc, &box, comparison);
+  return otc_decide(p->model, &box, comparison);
 }
 
 static void add_cut(cuts *c, int64_t value) {
@@ -29,23 +29,21 @@ static void add_cut(cuts *c, int64_t value) {
   c->at[at] = value;
 }
 
-/* Bisection suits guards that change once along an index. For any other it gives a useless cut, not a wrong
- * one. */
+/* For a guard that changes more than once along the index, they are useless cuts, not wrong ones. */
 static cuts find_cuts(const peeler *p, const otc_box *box, int index) {
-  int64_t extent = p->m->extents[index];
+  int64_t extent = p->m->extents[index], begin, end;
   cuts c = {2, {0, extent}};
+  otc_box along = *box;
+  along.begin[index] = 0;
+  along.end[index] = extent;
   for (int i = 0; i < p->regions.comparisons.count; i++) {
     const otc_tc_expr *comparison = p->regions.comparisons.at[i];
-    otc_verdict ends[] = {verdict_at(p, *box, index, 0, comparison),
-                          verdict_at(p, *box, index, extent - 1, comparison)};
-    for (int side = 0; side < 2 && ends[0] != ends[1]; side++) {
-      int64_t low = 0, high = extent - 1;
-      while (high - low > 1) {
-        int64_t middle = low + (high - low) / 2;
-        bool as_at_end = verdict_at(p, *box, index, middle, comparison) == ends[side];
-        *(as_at_end != side ? &low : &high) = middle;
-      }
-      add_cut(&c, high);
+    if (verdict_at(p, along, index, 0, comparison) == verdict_at(p, along, index, extent - 1, comparison))
+      continue;
+    for (int outcome = 0; outcome < 2; outcome++) {
+      if (!otc_find_outcome(p->model, &along, comparison, outcome, index, &begin, &end)) continue;
+      add_cut(&c, begin);
+      add_cut(&c, end);
     }
   }
   return c;
@@ -104,15 +102,15 @@ static void add_segments(peeler *p, otc_region region) {
     OTC_PUSH(p->arena, p->regions.all, region);
 }
 
-otc_cuts otc_lane_cuts(const otc_tc *tc, const otc_mapping *mapping, const otc_regions *regions,
+otc_cuts otc_lane_cuts(otc_polyhedral_model *model, const otc_mapping *mapping, const otc_regions *regions,
                        const otc_box *box) {
-  cuts c = find_cuts(&(peeler){tc, mapping, .regions = *regions}, box, otc_lane_index(mapping));
+  cuts c = find_cuts(&(peeler){model, mapping, .regions = *regions}, box, otc_lane_index(mapping));
   return c.count > 2 + MAX_LANE_CUTS ? (cuts){0} : c;
 }
 
 static void find_comparisons(peeler *p) {
-  const otc_tc_expr **used = otc_used_expressions(p->tc, p->arena);
-  for (int serial = 0; serial < p->tc->expr_count; serial++) {
+  const otc_tc_expr **used = otc_used_expressions(p->model->tc, p->arena);
+  for (int serial = 0; serial < p->model->tc->expr_count; serial++) {
     const otc_tc_expr *expr = used[serial];
     if (expr && expr->kind == OTC_TC_CALL && expr->dtype == OTC_BOOL && expr->args[0]->dtype == OTC_INDEX)
       OTC_PUSH(p->arena, p->regions.comparisons, expr);
@@ -120,8 +118,8 @@ static void find_comparisons(peeler *p) {
   if (p->regions.comparisons.count > MAX_GUARDS) p->regions.comparisons.count = 0;
 }
 
-otc_regions otc_find_regions(const otc_tc *tc, const otc_mapping *mapping, otc_arena *arena) {
-  peeler p = {tc, mapping, arena};
+otc_regions otc_find_regions(otc_polyhedral_model *model, const otc_mapping *mapping, otc_arena *arena) {
+  peeler p = {model, mapping, arena};
   const otc_axis *x = &mapping->axes[OTC_X];
   otc_region whole = {.span = x->dynamic ? OTC_DYNAMIC_SPAN : OTC_FIXED_SPAN};
   for (int axis = 0; axis < OTC_AXES; axis++)

@@ -1,6 +1,7 @@
 /* Finds where a kernel's guards change, so that its largest regions have none. */
 #pragma once
-#include "lower/schedule/intervals.h"
+#include "lower/mapping/mapping.h"
+#include "lower/polyhedral/guards.h"
 
 /* How a region lies along X. If that is dynamic, it is all of it or, in a CPU's row, one of three parts. */
 typedef enum { OTC_FIXED_SPAN, OTC_DYNAMIC_SPAN, OTC_WHOLE_STRIPS, OTC_LAST_STRIP, OTC_SHORT_ROW } otc_span;
@@ -24,7 +25,7 @@ typedef struct {
   OTC_LIST(otc_region) all;
 } otc_regions;
 
-otc_regions otc_find_regions(const otc_tc *tc, const otc_mapping *mapping, otc_arena *arena);
+otc_regions otc_find_regions(otc_polyhedral_model *model, const otc_mapping *mapping, otc_arena *arena);
 
 /* Each region is a copy of the loop's body. */
 enum { OTC_MAX_CUTS = 8 };
@@ -36,7 +37,7 @@ typedef struct {
 } otc_cuts;
 
 /* Along the lane index, within a box; none if they would be too many. */
-otc_cuts otc_lane_cuts(const otc_tc *tc, const otc_mapping *mapping, const otc_regions *regions,
+otc_cuts otc_lane_cuts(otc_polyhedral_model *model, const otc_mapping *mapping, const otc_regions *regions,
                        const otc_box *box);
 /* The axis whose indices decide the region. */
 static inline otc_axis_name otc_region_axis(const otc_mapping *mapping) {

@@ -27,7 +27,7 @@ typedef struct otc_handle {
 typedef OTC_LIST(otc_handle *) otc_handles;
 
 typedef struct {
-  isl_ctx *isl;
+  otc_polyhedral_model model;
   otc_arena *arena;
   const otc_tc *tc;
   const otc_mapping *m;

@@ -25,7 +25,7 @@ typedef struct {
 /* A loop counts from where its statement's region begins. */
 static isl_stat project(__isl_take isl_set *instances, void *context) {
   projection *p = context;
-  isl_ctx *isl = p->tree->isl;
+  isl_ctx *isl = p->tree->model.isl;
   const otc_handle *loop = p->loop;
   const otc_region *region =
       &p->tree->regions.all.at[strtol(strchr(isl_set_get_tuple_name(instances), '_') + 1, NULL, 10)];
@@ -63,13 +63,13 @@ static __isl_give isl_schedule *within_loop(const otc_tree *tree, const otc_hand
   if (loop->unrolled || loop->axis == OTC_P)
     band = isl_schedule_node_band_member_set_ast_loop_type(
         band, 0, loop->unrolled ? isl_ast_loop_unroll : isl_ast_loop_atomic);
-  return whole(loop->simd ? isl_schedule_node_insert_mark(band, isl_id_alloc(tree->isl, "simd", NULL))
+  return whole(loop->simd ? isl_schedule_node_insert_mark(band, isl_id_alloc(tree->model.isl, "simd", NULL))
                           : band);
 }
 
 static __isl_give isl_union_set *take_set(const otc_tree *tree, otc_text *text) {
   otc_text_printf(text, "}");
-  isl_union_set *set = isl_union_set_read_from_str(tree->isl, text->data);
+  isl_union_set *set = isl_union_set_read_from_str(tree->model.isl, text->data);
   otc_text_release(text);
   return set;
 }
@@ -109,7 +109,7 @@ static __isl_give isl_set *context_of(const otc_tree *tree) {
       otc_text_printf(&text, " and 0 < n%c <= %" PRId64, name, a->iterations);
   }
   otc_text_printf(&text, " }");
-  isl_set *context = isl_set_read_from_str(tree->isl, text.data);
+  isl_set *context = isl_set_read_from_str(tree->model.isl, text.data);
   otc_text_release(&text);
   return context;
 }
@@ -161,7 +161,7 @@ static __isl_give isl_union_map *dependence(otc_tree *tree, const otc_handle *pr
         (is_element || !otc_axis_is_reduced(tree->m, axis)))
       otc_text_printf(&text, " and a%d = b%d", axis, axis);
   otc_text_printf(&text, "}");
-  isl_union_map *map = isl_union_map_read_from_str(tree->isl, text.data);
+  isl_union_map *map = isl_union_map_read_from_str(tree->model.isl, text.data);
   otc_text_release(&text);
   return map;
 }

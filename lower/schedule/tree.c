@@ -79,7 +79,7 @@ static otc_status vectorise_segment(otc_tree *t, otc_handle *loop, bool peels, b
 static otc_status vectorise(otc_tree *t, otc_handle *loop, bool in_strips) {
   const otc_region *region = otc_region_in(t, loop);
   bool peels = region->cuts_lanes;
-  otc_cuts cuts = peels ? otc_lane_cuts(t->tc, t->m, &t->regions, &region->box) : (otc_cuts){0};
+  otc_cuts cuts = peels ? otc_lane_cuts(&t->model, t->m, &t->regions, &region->box) : (otc_cuts){0};
   loop->simd = !t->m->cpu.scalar;
   for (int i = 1; i + 1 < cuts.count; i++) {
     otc_handle *head;
@@ -148,15 +148,11 @@ static otc_status add_passes(otc_tree *t, otc_handle *parent, int region, int re
   return OTC_OK;
 }
 
-/* For one kernel. They are allocations and pivots, so the limit does not depend on the machine. */
-enum { MAX_ISL_OPERATIONS = 50000000 };
-
 otc_status otc_build_loop_tree(const otc_tc *tc, const otc_mapping *m, otc_arena *arena, otc_tree *t) {
-  *t = (otc_tree){isl_ctx_alloc(), arena, tc, m, .regions = otc_find_regions(tc, m, arena)};
-  if (!t->isl) return otc_fail("out of memory");
-  isl_options_set_on_error(t->isl, ISL_ON_ERROR_CONTINUE);
-  isl_ctx_set_max_operations(t->isl, MAX_ISL_OPERATIONS);
-  OTC_TRY(otc_order_statements(t->isl, tc, m, arena, &t->ordering));
+  *t = (otc_tree){.arena = arena, tc, m};
+  OTC_TRY(otc_open_model(&t->model, tc));
+  t->regions = otc_find_regions(&t->model, m, arena);
+  OTC_TRY(otc_order_statements(&t->model, m, arena, &t->ordering));
   /* A GPU thread has one row. With no loop around them, isl cannot copy combines into diverging branches. */
   otc_handle *parent = !otc_is_for_gpu(m) && m->axes[OTC_P].count && !is_batched(m)
                            ? otc_add_loop(t, &t->root, OTC_P)
@@ -171,6 +167,4 @@ otc_status otc_build_loop_tree(const otc_tc *tc, const otc_mapping *m, otc_arena
   return OTC_OK;
 }
 
-void otc_tree_release(otc_tree *tree) {
-  if (tree->isl) isl_ctx_free(tree->isl);
-}
+void otc_tree_release(otc_tree *tree) { otc_close_model(&tree->model); }

@@ -1,5 +1,6 @@
 /* The public functions on sessions. */
 #include "runtime/session/session.h"
+#include "runtime/session/state.h"
 
 #include "runtime/api/unsupported.h"
 #include "runtime/bundle/bundle.h"
@@ -87,14 +88,24 @@ otc_status otc_session_bind_random(otc_session *session, const char *name, int r
   return otc_bind_random(&session->bindings, name, rank, shape, seed);
 }
 
+static void list_carries(otc_session *session) {
+  otc_carries *carries = &session->programs.carries;
+  if (!carries->at) carries->at = OTC_NEW(&session->bindings.arena, otc_carry, session->outputs.count);
+  otc_list_carries(&session->outputs, carries);
+}
+
 otc_status otc_session_bind_output(otc_session *session, const char *name, const DLTensor *tensor) {
   OTC_REQUIRE(session && name);
-  return otc_bind_output(&session->outputs, session->bindings.model, name, tensor);
+  OTC_TRY(otc_bind_output(&session->outputs, session->bindings.model, name, tensor));
+  list_carries(session);
+  return OTC_OK;
 }
 
 otc_status otc_session_carry(otc_session *session, const char *output, const char *input) {
   OTC_REQUIRE(session && output);
-  return otc_carry(&session->outputs, session->bindings.model, output, input);
+  OTC_TRY(otc_carry_output(&session->outputs, session->bindings.model, output, input));
+  list_carries(session);
+  return OTC_OK;
 }
 
 static otc_status require_device(const otc_engine *engine) {
@@ -106,14 +117,13 @@ static otc_status require_device(const otc_engine *engine) {
 static otc_status wait(void *context) {
   otc_session *session = context;
   otc_engine *engine = &session->engine;
-  if (otc_uses_host_memory(engine)) return OTC_OK;
   const otc_plan_cache *plans = &session->programs.plans;
   for (int i = 0; i < plans->count; i++)
     if (plans->at[i]->unchecked) otc_engine_defer(engine, otc_plan_check(plans->at[i]));
   if (session->plan && session->plan->unchecked) otc_engine_defer(engine, otc_plan_check(session->plan));
   otc_status deferred = engine->deferred;
   engine->deferred = OTC_OK;
-  return otc_first_failure(deferred, otc_device_wait(engine->device));
+  return otc_first_failure(deferred, otc_uses_host_memory(engine) ? OTC_OK : otc_device_wait(engine->device));
 }
 
 static otc_status enqueue(otc_session *session, void *stream) {
@@ -207,8 +217,28 @@ otc_status otc_session_hold(otc_session *session, void (*release)(void *context)
   return otc_hold_for_work(&session->holds, &session->engine, (otc_held){release, context});
 }
 
+typedef struct {
+  otc_engine *engine;
+  otc_output *output;
+} shown_state;
+
+static otc_status show_state(void *context) {
+  const shown_state *state = context;
+  return otc_show_state(state->engine, state->output);
+}
+
+/* A failure leaves the output without data, and the next run or wait reports it. */
+static void copy_state_densely(otc_engine *engine, otc_output *output) {
+  otc_status status = otc_engine_do(engine, show_state, &(shown_state){engine, output});
+  if (status) output->view.data = NULL;
+  output->needs_dense_copy = false;
+  otc_engine_defer(engine, status);
+}
+
 const DLTensor *otc_session_output(const otc_session *session, size_t index) {
   bool exists = session && session->executed && index < (size_t)session->outputs.count;
+  if (exists && session->outputs.at[index].needs_dense_copy)
+    copy_state_densely(session->outputs.engine, &session->outputs.at[index]);
   return exists ? &session->outputs.at[index].view : NULL;
 }
 

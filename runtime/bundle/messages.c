@@ -76,6 +76,7 @@ Otcb__Blocking *otc_blocking_out(otc_arena *arena, const otc_blocking *blocking,
   otc_operand plain = {true, blocking->plain.shape, .offset = offset};
   memcpy(plain.strides, blocking->plain.strides, sizeof plain.strides);
   out->plain = otc_view_out(arena, &plain);
+  if (blocking->plain.dtype != OTC_F32) out->type = (char *)otc_dtypes[blocking->plain.dtype].name;
   for (int i = 0; i < blocking->layout.loop_count; i++) {
     otc_blocking_loop loop = blocking->layout.loops[i];
     Otcb__Blocking__Loop *added = OTC_ADD_MESSAGE(arena, out, loops, blocking__loop);
@@ -87,13 +88,15 @@ Otcb__Blocking *otc_blocking_out(otc_arena *arena, const otc_blocking *blocking,
 otc_status otc_blocking_in(const Otcb__Blocking *blocking, size_t plain_bytes, size_t packed_bytes,
                            otc_blocking *out, int64_t *offset) {
   otc_operand plain = {0};
-  OTC_TRY(otc_view_in(blocking->plain, (int64_t)(plain_bytes / sizeof(float)), &plain));
+  otc_dtype type = OTC_F32;
+  if (*blocking->type) OTC_TRY(otc_dtype_in(blocking->type, &type));
+  OTC_TRY(otc_view_in(blocking->plain, (int64_t)plain_bytes / otc_dtypes[type].size, &plain));
   OTC_EXPECT(blocking->n_loops && blocking->n_loops <= OTC_MAX_BLOCKING_LOOPS, "blocking");
-  *out = (otc_blocking){{OTC_F32, plain.shape}, {(int64_t)blocking->n_loops, (int64_t)packed_bytes}};
+  *out = (otc_blocking){{type, plain.shape}, {(int64_t)blocking->n_loops, (int64_t)packed_bytes}};
   for (int axis = 0; axis < plain.shape.rank; axis++)
     out->plain.strides[axis] = plain.shape.dims[axis] > 1 ? plain.strides[axis] : 0;
   *offset = plain.offset;
-  int64_t last = 0, elements = (int64_t)(packed_bytes / sizeof(float)), points = 1;
+  int64_t last = 0, elements = (int64_t)packed_bytes / otc_dtypes[type].size, points = 1;
   for (size_t i = 0; i < blocking->n_loops; i++) {
     const Otcb__Blocking__Loop *loop = blocking->loops[i];
     OTC_EXPECT(loop->axis >= 0 && loop->axis < plain.shape.rank && loop->count > 0 && loop->step > 0 &&

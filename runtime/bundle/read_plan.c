@@ -44,11 +44,17 @@ static otc_status read_buffer(const reader *r, const Otcb__Buffer *message, int 
                                                           message->input < (uint32_t)segment->inputs.count),
              "buffer");
   otc_shape *shape = OTC_NEW(r->arena, otc_shape, 1);
-  otc_program_buffer buffer = {kinds[message->kind], .shape = shape, .input = (int)message->input};
+  otc_program_buffer buffer = {kinds[message->kind], .shape = shape, .input = (int)message->input,
+                               .in_panels = message->in_panels};
   OTC_EXPECT(buffer.kind != OTC_INPUT_BUFFER || segment->inputs.at[buffer.input].kind == OTC_TENSOR_VARIABLE,
              "buffer");
   OTC_TRY(otc_dtype_in(message->type, &buffer.dtype));
   OTC_TRY(otc_shape_in(r->sizes, message->shape, message->n_shape, shape));
+  OTC_EXPECT(!buffer.in_panels ||
+                 (buffer.kind == OTC_WEIGHT_BUFFER && !r->program->engine->target.gpu && shape->rank >= 2 &&
+                  !otc_shape_is_symbolic(shape) && otc_shape_count(shape) &&
+                  otc_shape_count(shape) == shape->dims[shape->rank - 2] * shape->dims[shape->rank - 1]),
+             "buffer");
   buffer.bytes = otc_size_mul(otc_shape_count(shape), otc_dtypes[buffer.dtype].size);
   r->buffer_bytes[id] = otc_size_value(buffer.bytes);
   OTC_TRY(weight_in(r, message->weight, id, &buffer.stored));
@@ -72,7 +78,7 @@ static otc_status buffers_in(const otc_program *program, int32_t *buffers, size_
 static otc_status read_launch(const reader *r, const Otcb__Launch *launch, otc_program_step *s,
                               otc_stored_step *stored) {
   otc_program *program = r->program;
-  size_t argument_count = launch->n_buffers + (launch->checks != 0) + launch->n_sizes;
+  size_t argument_count = launch->n_buffers + (launch->checks != 0) + (launch->counts != 0) + launch->n_sizes;
   OTC_EXPECT(launch->kernel < r->target->n_kernels && launch->n_buffers && argument_count <= MAX_ARGUMENTS,
              "launch");
   *stored = (otc_stored_step){.gathers = launch->gathers, launch->options};
@@ -84,6 +90,10 @@ static otc_status read_launch(const reader *r, const Otcb__Launch *launch, otc_p
   s->threads = launch->threads;
   s->serial_points = launch->serial_points;
   s->checks = launch->checks;
+  s->counts = launch->counts;
+  s->reads_sizes = launch->reads_sizes;
+  s->starts_early = launch->starts_early;
+  s->shared_bytes = launch->shared_bytes;
   if (s->checks) s->fault = program->fault_count++;
   OTC_TRY(otc_size_in(r->sizes, launch->blocks, &s->blocks));
   OTC_TRY(otc_size_in(r->sizes, launch->points, &s->points));
@@ -153,6 +163,20 @@ static otc_status read_output(const reader *r, const Otcb__Plan__Output *message
   return OTC_OK;
 }
 
+static bool is_whole_update(const otc_program *program, const otc_program_update *update) {
+  if (update->carry.output >= program->outputs.count) return false;
+  const otc_program_output *output = &program->outputs.at[update->carry.output];
+  const otc_segment_input *input = &program->segment.inputs.at[update->carry.input];
+  bool fits = program->buffers.at[output->buffer].kind == OTC_COMPUTED_BUFFER &&
+              output->dtype == input->dtype && output->shape.rank == input->shape.rank;
+  for (int axis = 0; fits && axis < input->shape.rank; axis++) {
+    int64_t past = otc_size_value(input->shape.dims[axis]),
+            present = otc_size_value(output->shape.dims[axis]);
+    fits = past == present || (axis == update->axis && past < present);
+  }
+  return fits;
+}
+
 otc_status otc_read_plan(const otc_bundle_program *from, otc_size_reader sizes, otc_program *program) {
   const Otcb__Plan *message = from->message->plan;
   otc_arena *arena = otc_arena_of(program);
@@ -169,7 +193,9 @@ otc_status otc_read_plan(const otc_bundle_program *from, otc_size_reader sizes, 
   for (size_t id = 0; id < message->n_buffers; id++) OTC_TRY(read_buffer(&r, message->buffers[id], (int)id));
   for (size_t i = 0; i < message->n_outputs; i++) OTC_TRY(read_output(&r, message->outputs[i]));
   for (size_t i = 0; i < message->n_steps; i++) OTC_TRY(read_step(&r, message->steps[i]));
-  otc_find_alike_calls(program);
+  for (const otc_program_update *u = program->updates.at; u < OTC_END(program->updates); u++)
+    OTC_EXPECT(is_whole_update(program, u), "update");
+  otc_complete_program(program);
   otc_stored_program stored = {message->graph, message->fusion, from->target->prelude, limits};
   program->stored = otc_arena_copy(arena, &stored, sizeof stored);
   return OTC_OK;

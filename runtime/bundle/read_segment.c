@@ -172,6 +172,14 @@ otc_status otc_read_segment(const Otcb__Program *message, otc_program *program, 
   program->mode = message->is_exact ? OTC_EXACT_SIZES : OTC_SYMBOLIC_SIZES;
   segment->pinned_by = (int)message->pinned_by;
   OTC_TRY(read_inputs(&r, message));
+  for (size_t i = 0; i < message->n_updates; i++) {
+    const Otcb__Update *update = message->updates[i];
+    OTC_EXPECT(update->output < (uint32_t)model->outputs.count &&
+                   update->input < (uint32_t)otc_min_i64(model->inputs.count, segment->inputs.count) &&
+                   update->axis < (uint32_t)segment->inputs.at[update->input].shape.rank,
+               "update");
+    OTC_PUSH(r.arena, program->updates, {{(int)update->output, (int)update->input}, (int)update->axis});
+  }
   OTC_TRY(read_assignments(&r, message));
   OTC_TRY(read_exit(&r, message->exit, &segment->exit));
   OTC_EXPECT(message->plan->n_inputs == message->n_inputs, "plan");

@@ -57,7 +57,7 @@ static otc_status add_kernel(job *j, const otc_plan_step *step, uint32_t *positi
 static otc_status start_target(const job *j) {
   otc_arena *arena = &j->e->arena;
   otc_text prelude = {0};
-  otc_print_prelude(j->plan->engine->target.gpu, &prelude);
+  otc_print_prelude(j->plan->engine->target.gpu, true, &prelude);
   j->target->prelude = otc_text_out(arena, prelude.data);
   otc_text_release(&prelude);
   if (!j->plan->engine->target.gpu) return OTC_OK;

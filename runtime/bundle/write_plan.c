@@ -39,6 +39,7 @@ static void write_buffer(otc_size_writer *w, const otc_program_buffer *from, Otc
   OTC_SET_SIZES(w, out, shape, from->shape->dims, from->shape->rank);
   out->input = (uint32_t)from->input;
   out->weight = -1;
+  out->in_panels = from->in_panels;
 }
 
 static Otcb__Launch *launch_of(otc_size_writer *w, const otc_plan_step *s, uint32_t kernel) {
@@ -52,6 +53,10 @@ static Otcb__Launch *launch_of(otc_size_writer *w, const otc_plan_step *s, uint3
   out->serial_points = code->serial_points;
   OTC_SET_ARRAY(arena, out, buffers, code->arguments.at, code->arguments.count);
   out->checks = code->checks;
+  out->counts = code->counts;
+  out->reads_sizes = code->reads_sizes;
+  out->starts_early = code->starts_early;
+  out->shared_bytes = code->shared_bytes;
   OTC_SET_SIZES(w, out, sizes, code->sizes.at, code->sizes.count);
   if (code->checks) out->gathers = (char *)otc_name_gathers(s->plan->program->model, otc_origin_of(s), arena);
   otc_text options = {0};
@@ -110,7 +115,7 @@ static otc_status write_weights(otc_export *e, otc_plan *plan, Otcb__Plan *out) 
     for (otc_weight_request *r = list.at; r < OTC_END(list); r++) {
       if (later != (r->step || !otc_stored_as_laid_out(r->store))) continue;
       int32_t *plain = &out->buffers[r->buffer]->weight;
-      OTC_TRY(otc_refer_to_written(e, r->store, plain));
+      OTC_TRY(otc_refer_to_written(e, r, plain));
       if (*plain >= 0) continue;
       if (r->step && !r->step->routine->blocking) r->step = NULL;
       OTC_TRY(otc_write_weight(
@@ -131,6 +136,11 @@ otc_status otc_write_program(otc_export *e, otc_plan *plan, int first_step, Otcb
   message->is_exact = program->mode == OTC_EXACT_SIZES;
   Otcb__Plan *out = message->plan = OTC_MESSAGE(arena, plan);
   write_ports(&w, program, out);
+  for (const otc_program_update *from = program->updates.at; from < OTC_END(program->updates); from++) {
+    Otcb__Update *update = OTC_ADD_MESSAGE(arena, message, updates, update);
+    *update = (Otcb__Update){update->base, (uint32_t)from->carry.output, (uint32_t)from->carry.input,
+                             (uint32_t)from->axis};
+  }
   for (int i = 0; i < program->buffers.count; i++)
     write_buffer(&w, &program->buffers.at[i], OTC_ADD_MESSAGE(arena, out, buffers, buffer));
   for (int i = 0; i < plan->steps.count; i++)

@@ -70,7 +70,10 @@ static otc_status write_computed(written_weight *w, const otc_weight_request *re
   OTC_TRY(otc_add_section(&e->container, contents->data, contents->size, &out->section));
   out->plain_bytes = w->weight.plain_bytes;
   otc_blocking blocking;
-  if (request->step) {
+  if (request->panels) {
+    w->weight.blocking = request->panels;
+    out->blocking = otc_blocking_out(&e->arena, request->panels, 0);
+  } else if (request->step) {
     const otc_operand *operand = &request->step->call->operands[OTC_CALL_W];
     otc_tensor plain = {w->type, operand->shape};
     memcpy(plain.strides, operand->strides, sizeof plain.strides);
@@ -103,8 +106,9 @@ static bool only_moves(otc_expr value) {
   return value->kind == OTC_CONST && !value->deferred && value->dtype == OTC_F32;
 }
 
-otc_status otc_refer_to_written(otc_export *e, const otc_store *store, int32_t *out) {
-  otc_digest key = otc_weight_key(&(otc_weight_request){.store = store});
+otc_status otc_refer_to_written(otc_export *e, const otc_weight_request *request, int32_t *out) {
+  const otc_store *store = request->store;
+  otc_digest key = otc_weight_key(&(otc_weight_request){.store = store, .panels = request->panels});
   if (find_weight(e, key, out) || !only_moves(store->value)) return OTC_OK;
   otc_candidates sources = {0};
   uint32_t section;

@@ -32,7 +32,7 @@ static inline otc_digest otc_contents_key(const otc_tensor *dense) {
 otc_status otc_write_weight(otc_export *e, const otc_plan *plan, otc_weight_request request, int32_t *out);
 /* Leaves `*out` alone unless the store's elements are there already, if in another order, as a tied
  * embedding's are. */
-otc_status otc_refer_to_written(otc_export *e, const otc_store *store, int32_t *out);
+otc_status otc_refer_to_written(otc_export *e, const otc_weight_request *request, int32_t *out);
 /* `positions` is by step. */
 otc_status otc_write_kernels(otc_export *e, otc_plan *plan, Otcb__Target *target, uint32_t *positions);
 

@@ -20,12 +20,14 @@ typedef struct {
   CUevent borrowed_work;       /* the end of the last work on a caller's stream */
   CUevent fences[OTC_FENCES];
   otc_cuda_timer timer;
+  bool overlaps_kernels;
   otc_library *cudnn, *cublaslt;
 } cuda_device;
 
 typedef struct {
   CUmodule module;
   CUfunction function;
+  int shared_bytes; /* that it has been allowed */
 } cuda_kernel;
 
 static cuda_device *gpu_of(otc_device *device) { return (cuda_device *)device; }
@@ -115,14 +117,29 @@ static otc_status load(otc_device *device, const otc_image *image, const char *n
 
 static otc_status launch(otc_device *device, void *loaded, const otc_launch *shape, void *const *arguments) {
   cuda_device *gpu = gpu_of(device);
-  const cuda_kernel *kernel = loaded;
+  cuda_kernel *kernel = loaded;
   if (shape->blocks == 0) return OTC_OK;
   if (shape->blocks < 0 || shape->blocks > INT32_MAX)
     return otc_fail("a kernel needs %lld blocks, but CUDA allows %d", (long long)shape->blocks, INT32_MAX);
   void *addresses[shape->argument_count + 1];
   for (int i = 0; i < shape->argument_count; i++) addresses[i] = (void *)&arguments[i];
-  return OTC_CUDA(&gpu->driver, cuLaunchKernel, kernel->function, (unsigned)shape->blocks, 1, 1,
-                  (unsigned)shape->threads, 1, 1, 0, gpu->stream, addresses, NULL);
+  if (shape->shared_bytes > kernel->shared_bytes)
+    OTC_TRY(OTC_CUDA(&gpu->driver, cuFuncSetAttribute, kernel->function,
+                     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shape->shared_bytes));
+  kernel->shared_bytes = (int)otc_max_i64(kernel->shared_bytes, shape->shared_bytes);
+  CUlaunchAttribute early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                             .value.programmaticStreamSerializationAllowed = 1};
+  CUlaunchConfig config = {(unsigned)shape->blocks,
+                           1,
+                           1,
+                           (unsigned)shape->threads,
+                           1,
+                           1,
+                           (unsigned)shape->shared_bytes,
+                           gpu->stream,
+                           &early,
+                           shape->starts_early && gpu->overlaps_kernels};
+  return OTC_CUDA(&gpu->driver, cuLaunchKernelEx, &config, kernel->function, addresses, NULL);
 }
 
 static otc_status use_stream(cuda_device *gpu, CUstream stream) {
@@ -297,10 +314,19 @@ static otc_status detect_mps(cuda_device *gpu) {
                                             : otc_cuda_status(&gpu->driver, "cuDeviceGetAttribute", result);
 }
 
+/* A graph can hold programmatic dependencies only from CUDA 12.3 on. */
+static otc_status detect_overlap(cuda_device *gpu) {
+  int version;
+  OTC_TRY(OTC_CUDA(&gpu->driver, cuDriverGetVersion, &version));
+  gpu->overlaps_kernels = version >= 12030;
+  return OTC_OK;
+}
+
 static otc_status open_into(cuda_device *gpu, int ordinal) {
   OTC_TRY(otc_cuda_driver_load(&gpu->driver));
   OTC_TRY(identify(gpu, ordinal));
   OTC_TRY(detect_mps(gpu));
+  OTC_TRY(detect_overlap(gpu));
   /* Asked now, so that a caller can still choose another device. */
   OTC_TRY(otc_cuda_require_libraries(gpu->card.architecture), "%s (%s)", gpu->base.name, gpu->model);
   OTC_TRY(OTC_CUDA(&gpu->driver, cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle), "opening %s",

@@ -21,7 +21,8 @@ CUresult CUDAAPI cuEventElapsedTime(float *milliseconds, CUevent from, CUevent t
   X(cuStreamBeginCapture) X(cuStreamIsCapturing) X(cuStreamEndCapture) X(cuGraphDestroy)                     \
   X(cuGraphInstantiate) X(cuGraphLaunch) X(cuGraphExecDestroy)                                               \
   X(cuMemAlloc) X(cuMemFree) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync)                  \
-  X(cuModuleLoadData) X(cuModuleGetFunction) X(cuModuleUnload) X(cuLaunchKernel)
+  X(cuModuleLoadData) X(cuModuleGetFunction) X(cuModuleUnload)                                            \
+  X(cuLaunchKernelEx) X(cuFuncSetAttribute)
 // clang-format on
 
 #define OTC_CUDA_FIELD(function) __typeof__(function) *function; // NOLINT(bugprone-macro-parentheses)

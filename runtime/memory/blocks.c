@@ -67,6 +67,12 @@ void otc_trim_blocks(otc_blocks *blocks, otc_device *device) {
   blocks->round++;
 }
 
+void otc_drop_block(otc_blocks *blocks, otc_device *device, const otc_block *block) {
+  listed_block **link = &blocks->first;
+  while (&(*link)->block != block) link = &(*link)->next;
+  if (!block->holders) free_first(link, device);
+}
+
 void otc_free_blocks(otc_blocks *blocks, otc_device *device) {
   while (blocks->first) free_first(&blocks->first, device);
 }

@@ -1,5 +1,7 @@
 #include "runtime/program/compile.h"
 
+#include "lower/tiles/tiling.h"
+
 #include "runtime/profile/clock.h"
 #include "runtime/profile/work.h"
 #include "runtime/tuning/mappings.h"
@@ -9,6 +11,8 @@ typedef struct {
   otc_compilation *compilation;
   otc_arena *arena;
   const otc_compile_options *options;
+  otc_tile_limit *tile_limits; /* by node; they last from one attempt to the next */
+  bool has_lowered_limits;
   otc_request **requests; /* by store; NULL if the cost model decides everything */
   otc_table kernels;      /* by instance */
 } compiler;
@@ -28,8 +32,8 @@ static otc_status accepts(void *context, const otc_call *call, bool *accepted) {
 /* ---- Steps ---- */
 
 static otc_buffer_list buffers_of(const compiler *c, const otc_stores *stores) {
-  otc_buffer_list list = {OTC_NEW(c->arena, int, stores->count), stores->count};
-  for (int i = 0; i < stores->count; i++) list.at[i] = stores->at[i]->id;
+  otc_buffer_list list = {0};
+  for (int i = 0; i < stores->count; i++) OTC_PUSH(c->arena, list, stores->at[i]->id);
   return list;
 }
 
@@ -50,11 +54,25 @@ static void describe_call(const compiler *c, const otc_step *step, otc_program_s
     out->operands[slot] = step->operands[slot] ? step->operands[slot]->id : -1;
 }
 
+static bool starts_early(const otc_lowered *kernel) {
+  return otc_is_for_gpu(&kernel->mapping) && kernel->mapping.gpu.starts_early && !kernel->source;
+}
+
+/* Only the step itself reads it. */
+static void add_workspace(const compiler *c, otc_size bytes, otc_program_step *step) {
+  otc_shape shape = {1, {otc_size_div(bytes, sizeof(float))}};
+  OTC_PUSH(c->arena, step->arguments, c->program->buffers.count);
+  OTC_PUSH(c->arena, step->writes, c->program->buffers.count);
+  OTC_PUSH(c->arena, c->program->buffers,
+           {OTC_COMPUTED_BUFFER, OTC_F32, otc_arena_copy(c->arena, &shape, sizeof shape), bytes});
+}
+
 otc_launch otc_launch_of(const otc_lowered *kernel) {
   const otc_mapping *m = &kernel->mapping;
   return (otc_launch){otc_chosen(kernel->blocks, otc_block_count(m)),
                       (int)otc_chosen(kernel->threads, otc_block_threads(m)),
-                      kernel->arguments.count + m->checks + kernel->sizes.count, otc_is_serial(m)};
+                      kernel->arguments.count + m->checks + kernel->sizes.count, otc_is_serial(m),
+                      .starts_early = starts_early(kernel)};
 }
 
 static void describe_kernel(const compiler *c, const otc_lowered *kernel, otc_program_step *out) {
@@ -69,6 +87,11 @@ static void describe_kernel(const compiler *c, const otc_lowered *kernel, otc_pr
   out->sizes.at = otc_arena_copy(c->arena, kernel->sizes.at, (size_t)kernel->sizes.count * sizeof(otc_size));
   out->sizes.count = kernel->sizes.count;
   out->checks = m->checks;
+  out->starts_early = starts_early(kernel);
+  out->reads_sizes = otc_is_for_gpu(m) && m->gpu.reads_sizes;
+  out->shared_bytes = otc_is_for_gpu(m) && m->tiling ? (int)m->tiling->bytes : 0;
+  out->counts = otc_splits_keys(m);
+  if (out->counts) add_workspace(c, otc_workspace_bytes(m), out);
   if (out->checks) out->fault = c->program->fault_count++;
   bool had_overflowed = c->program->segment.sizes.has_overflowed; /* these two are only reported */
   out->flops = otc_kernel_flops(&kernel->tc);
@@ -89,6 +112,26 @@ static otc_lowered *shared_form(compiler *c, otc_lowered *kernel) {
   return known;
 }
 
+static void limit_nodes_of(compiler *c, otc_expr value, otc_tile_limit limit) {
+  for (const otc_origin *origin = value->origin; origin; origin = origin->next) {
+    c->has_lowered_limits |= c->tile_limits[origin->node] < limit;
+    if (c->tile_limits[origin->node] < limit) c->tile_limits[origin->node] = limit;
+  }
+}
+
+/* The next attempt fuses less into the step, or has other steps in its place. */
+static otc_status give_up_tiles(compiler *c, const otc_step *step, bool wholly) {
+  if (step->contraction)
+    limit_nodes_of(c, step->contraction,
+                   wholly || otc_tile_limit_of(&c->compilation->target, step->contraction) ? OTC_TILES_NONE
+                                                                                           : OTC_TILES_BARE);
+  for (int i = 0; !step->contraction && i < step->tiled->before.count; i++)
+    limit_nodes_of(c, step->tiled->before.at[i], OTC_TILES_NONE);
+  return c->has_lowered_limits
+             ? OTC_OK
+             : otc_fail("a fault of onnx-tc: a tiled kernel has neither tiles nor a simpler form");
+}
+
 static otc_status add_step(compiler *c, otc_step *step, otc_step_origin *origin) {
   otc_program_step added = start_step(c, step, step->call ? "library" : "fused");
   origin->step = step;
@@ -96,12 +139,16 @@ static otc_status add_step(compiler *c, otc_step *step, otc_step_origin *origin)
     describe_call(c, step, &added);
   } else {
     otc_lowered kernel = {0};
-    if (c->requests)
+    bool is_untiled = false;
+    if (c->requests && step->tiled)
+      OTC_TRY(otc_has_loop_options(c->program, c->options->symbolic, step, &is_untiled));
+    if (c->requests && !step->tiled)
       OTC_TRY(otc_lower_as_asked(c->program, c->options->symbolic, step, c->requests, &kernel,
                                  &added.info.options_origin));
     if (!added.info.options_origin) {
       added.info.options_origin = OTC_HEURISTIC_OPTIONS;
-      otc_lower(&c->compilation->fusion, step, &kernel);
+      if (is_untiled || !otc_lower(&c->compilation->fusion, step, &kernel))
+        return give_up_tiles(c, step, is_untiled);
     }
     describe_kernel(c, &kernel, &added);
     origin->lowered = shared_form(c, &kernel);
@@ -151,7 +198,8 @@ static void add_buffers(const compiler *c) {
     const otc_store *store = fusion->stores.at[id];
     otc_program_buffer buffer = {OTC_UNUSED_BUFFER, store->value->dtype,
                                  otc_arena_copy(c->arena, &store->value->shape, sizeof(otc_shape)),
-                                 otc_bytes(store->value)};
+                                 otc_size_mul(otc_store_count(store), otc_dtypes[store->value->dtype].size),
+                                 .in_panels = store->in_panels};
     if (store->kind == OTC_STORE_WEIGHT) buffer.kind = OTC_WEIGHT_BUFFER;
     if (store->writer) buffer.kind = OTC_COMPUTED_BUFFER;
     if (store->kind == OTC_STORE_INPUT && store->in_memory) {
@@ -164,6 +212,19 @@ static void add_buffers(const compiler *c) {
     c->program->outputs.at[i].buffer = fusion->outputs[i]->id;
 }
 
+/* The carries are the session's, and may change. */
+static void add_updates(const compiler *c) {
+  otc_graph *graph = &c->compilation->graph;
+  for (const otc_carry *carry = graph->carries.at; carry < OTC_END(graph->carries); carry++) {
+    if (!otc_is_updated(graph, carry)) continue;
+    otc_expr update = graph->outputs.at[carry->output];
+    OTC_PUSH(c->arena, c->program->updates, {*carry, otc_growing_axis(update)});
+    c->compilation->target.has_live_sizes |=
+        c->compilation->target.gpu && otc_count(update) != otc_count(update->operands[0]);
+  }
+  graph->carries = (otc_carries){0};
+}
+
 static otc_status add_steps(compiler *c) {
   otc_compilation *compilation = c->compilation;
   const otc_engine *engine = c->program->engine;
@@ -171,14 +232,21 @@ static otc_status add_steps(compiler *c) {
   compilation->target = engine->target;
   compilation->target.accepts = accepts;
   compilation->target.context = c;
+  compilation->target.tile_limits = c->tile_limits;
+  compilation->choices =
+      (otc_contraction_choices){c->arena, engine->mappings ? &engine->mappings->generated : NULL};
+  compilation->target.choices = &compilation->choices;
+  if (otc_is_whole_model(c->program->model, &c->program->segment))
+    compilation->graph.carries = c->options->carries;
   OTC_TRY(otc_fuse(&compilation->fusion, &compilation->graph, &compilation->target));
+  add_updates(c);
   if (engine->mappings && c->program->mode == OTC_EXACT_SIZES)
     c->requests = otc_apply_outer_fusion(c->program, c->options->symbolic);
   add_buffers(c);
   c->program->origins = OTC_NEW(c->arena, otc_step_origin, compilation->fusion.steps.count);
   for (int i = 0; i < compilation->fusion.steps.count; i++)
     OTC_TRY(add_step(c, compilation->fusion.steps.at[i], &c->program->origins[i]));
-  otc_find_alike_calls(c->program);
+  otc_complete_program(c->program);
   return OTC_OK;
 }
 
@@ -223,7 +291,9 @@ static void start_over(otc_program *program) {
   program->buffers = (__typeof__(program->buffers)){0};
   program->steps = (__typeof__(program->steps)){0};
   program->outputs = (__typeof__(program->outputs)){0};
+  program->updates = (__typeof__(program->updates)){0};
   program->fault_count = 0;
+  program->has_counters = program->has_live_sizes = false;
 }
 
 otc_status otc_compile(otc_program *program, const otc_arrival *arrival, const otc_compile_options *options,
@@ -232,12 +302,14 @@ otc_status otc_compile(otc_program *program, const otc_arrival *arrival, const o
   program->mode = options->mode;
   program->interprets = options->interprets;
   program->compilation = OTC_NEW(otc_arena_of(program), otc_compilation, 1);
+  otc_tile_limit *tile_limits = OTC_NEW(otc_arena_of(program), otc_tile_limit, program->model->nodes.count);
   for (;; start_over(program)) {
-    compiler c = {program, program->compilation, otc_arena_of(program), options};
+    compiler c = {program, program->compilation, otc_arena_of(program), options, tile_limits};
     OTC_TRY(build_graph(&c, arrival, is_refused));
     otc_status status = compile_graph(&c);
     program->plan_ms = otc_now_ms() - start;
     *is_refused = status != OTC_OK;
+    if (!status && c.has_lowered_limits) continue;
     if (!program->segment.sizes.has_overflowed || !otc_pin_segment(&program->segment)) return status;
     otc_status_free(status);
   }

@@ -10,6 +10,7 @@ typedef struct {
   bool interprets;
   otc_call_digests ruled_out;  /* at the present sizes */
   const otc_program *symbolic; /* the same segment with symbols, whose kernels a mapping may name; or NULL */
+  otc_carries carries;         /* of the whole model, which it may update in place */
 } otc_compile_options;
 
 /* Fills an empty program, whose symbols have the arrival's values afterwards. If the model is at fault, the

@@ -47,7 +47,8 @@ static void *find_graph(const otc_plan *plan) {
 static void stage_what_moves(otc_plan *plan) {
   for (int i = 0; i < plan->replay.count; i++)
     for (int id = 0; id < plan->program->buffers.count; id++)
-      plan->is_staged[id] |= plan->replay.graphs[i].places[id].start != plan->places[id].start;
+      plan->is_staged[id] |= plan->replay.graphs[i].places[id].start != plan->places[id].start &&
+                             !otc_update_of(plan->program, id);
   otc_discard_cuda_graphs(plan);
 }
 

@@ -18,7 +18,8 @@ static void *address_in_place(const otc_plan *plan, const otc_feed *feed) {
 }
 
 static otc_status use_slot(otc_plan *plan, int buffer, size_t bytes) {
-  if (!plan->slots[buffer]) OTC_TRY(otc_plan_alloc(plan, bytes, &plan->slots[buffer]));
+  if (!plan->slots[buffer])
+    OTC_TRY(otc_plan_alloc(plan, plan->live ? plan->live->room[buffer] : bytes, &plan->slots[buffer]));
   plan->places[buffer].start = plan->slots[buffer];
   return OTC_OK;
 }
@@ -36,7 +37,8 @@ static otc_status place_input(otc_plan *plan, int buffer, const otc_feed *feed) 
 
 otc_status otc_make_room(otc_plan_output *output) {
   if (output->destination || output->tensor.data) return OTC_OK;
-  return otc_host_alloc(otc_tensor_bytes(&output->tensor), &output->tensor.data);
+  return otc_host_alloc(output->room ? output->room : otc_tensor_bytes(&output->tensor),
+                        &output->tensor.data);
 }
 
 static otc_status place_output(otc_plan *plan, otc_plan_output *output, int buffer) {
@@ -48,6 +50,15 @@ static otc_status place_output(otc_plan *plan, otc_plan_output *output, int buff
   return OTC_OK;
 }
 
+const otc_program_update *otc_update_of(const otc_program *program, int buffer) {
+  const otc_program_buffer *described = &program->buffers.at[buffer];
+  for (const otc_program_update *update = program->updates.at; update < OTC_END(program->updates); update++)
+    if (described->kind == OTC_INPUT_BUFFER ? described->input == update->carry.input
+                                            : program->outputs.at[update->carry.output].buffer == buffer)
+      return update;
+  return NULL;
+}
+
 otc_status otc_plan_begin(otc_plan *plan, const otc_feed *feeds) {
   const otc_program *program = plan->program;
   OTC_TRY(otc_engine_reserve(plan->engine, plan->scratch_bytes));
@@ -56,11 +67,16 @@ otc_status otc_plan_begin(otc_plan *plan, const otc_feed *feeds) {
             program->outputs.at[i].name);
   for (int id = 0; id < program->buffers.count; id++) {
     int input = program->buffers.at[id].input;
-    if (program->buffers.at[id].kind == OTC_INPUT_BUFFER)
+    if (program->buffers.at[id].kind != OTC_INPUT_BUFFER) continue;
+    const otc_program_update *update = otc_update_of(program, id);
+    if (update)
+      plan->places[id].start = plan->outputs.at[update->carry.output].destination;
+    else
       OTC_TRY(
           place_input(plan, id, &feeds[input]), "input '%s'",
           otc_name_of_slot(program->model, program->segment.site, program->segment.inputs.at[input].slot));
   }
+  OTC_TRY(otc_upload_live_sizes(plan));
   return otc_refresh_tables(plan);
 }
 
@@ -78,7 +94,11 @@ static otc_status run_kernel(const otc_plan *plan, const otc_plan_step *s) {
   int count = code->arguments.count;
   for (int i = 0; i < count; i++) arguments[i] = otc_address(plan, plan->places[code->arguments.at[i]]);
   if (code->checks) arguments[count++] = plan->faults + code->fault;
-  for (int i = 0; i < code->sizes.count; i++) arguments[count++] = (void *)(intptr_t)s->sizes[i];
+  if (code->counts) arguments[count++] = plan->faults + plan->program->fault_count;
+  if (code->reads_sizes)
+    arguments[count++] = (int64_t *)plan->live->device_table + (s->sizes - 1 - plan->live->table);
+  for (int i = 0; !code->reads_sizes && i < code->sizes.count; i++)
+    arguments[count++] = (void *)(intptr_t)s->sizes[i];
   return device->ops->launch(device, plan->program->resources->kernels[s - plan->steps.at]->object,
                              &s->launch, arguments);
 }

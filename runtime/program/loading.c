@@ -2,6 +2,7 @@
 #include "runtime/program/plan.h"
 
 #include "kernels/compile/build.h"
+#include "lower/tiles/tiling.h"
 #include "runtime/profile/clock.h"
 #include "runtime/tuning/trial.h"
 #include <stdlib.h>
@@ -122,7 +123,8 @@ static otc_status take_resources(otc_plan *plan) {
 
 static otc_status make_fault_words(otc_plan *plan) {
   otc_device *device = plan->engine->device;
-  size_t bytes = (size_t)plan->program->fault_count * sizeof(int32_t);
+  size_t bytes = (size_t)(plan->program->fault_count + plan->program->has_counters * OTC_MAX_SHARED_TILES) *
+                 sizeof(int32_t);
   plan->fault_copy = otc_arena_alloc(&plan->arena, bytes);
   OTC_TRY(otc_plan_alloc(plan, bytes, (void **)&plan->faults));
   return device->ops->upload(device, plan->faults, plan->fault_copy, bytes);
@@ -136,8 +138,11 @@ static otc_status load(otc_plan *plan) {
   OTC_TRY(status);
   plan->slots = OTC_NEW(&plan->arena, void *, program->buffers.count);
   plan->is_staged = OTC_NEW(&plan->arena, bool, program->buffers.count);
-  OTC_TRY(otc_lay_out_memory(plan));
-  return program->fault_count ? make_fault_words(plan) : OTC_OK;
+  if (plan->live) otc_set_symbols(program, plan->live->symbol_values);
+  status = otc_lay_out_memory(plan);
+  otc_restore_symbols(plan);
+  OTC_TRY(status);
+  return program->fault_count || program->has_counters ? make_fault_words(plan) : OTC_OK;
 }
 
 otc_status otc_plan_load(otc_plan *plan) {

@@ -45,28 +45,6 @@ static otc_status ask_for_less(otc_plan *plan, otc_call *call, otc_routine **out
   return OTC_OK;
 }
 
-/* cuDNN compiles attention for each shape, which takes about a second. So sizes that change get it only at
- * the values that callers pad to, or if the scores are too many for matmuls. The rule reads the shape alone,
- * since the two forms round differently. */
-static bool is_worth_preparing(const otc_plan_step *step) {
-  enum { HEADS = 1, LENGTH = 2, PADDED_LENGTH = 64, MAX_STORED_SCORES = 1 << 30 };
-  const otc_call *call = step->code->call;
-  if (call->kind != OTC_ATTENTION || step->plan->program->stored) return true;
-  const otc_size *queries = call->operands[OTC_CALL_X].shape.dims;
-  otc_size scores[] = {queries[0], queries[HEADS], queries[LENGTH],
-                       call->operands[OTC_CALL_W].shape.dims[LENGTH]};
-  bool is_padded = true;
-  double count = 1;
-  for (int axis = 0; axis < (int)OTC_COUNT(scores); axis++) {
-    int64_t size = otc_size_value(scores[axis]);
-    count *= (double)size;
-    if (!otc_is_symbolic(scores[axis])) continue;
-    is_padded &= axis < LENGTH ? __builtin_popcountll((uint64_t)(size / otc_size_multiple(scores[axis]))) == 1
-                               : size % PADDED_LENGTH == 0;
-  }
-  return is_padded || count > MAX_STORED_SCORES;
-}
-
 static otc_status bind_call(otc_plan *plan, otc_plan_step *step) {
   const otc_plan_step *alike = &plan->steps.at[step->code->first_alike];
   if (alike != step) {
@@ -77,7 +55,7 @@ static otc_status bind_call(otc_plan *plan, otc_plan_step *step) {
   otc_call present = otc_call_value(step->code->call),
            *call = otc_arena_copy(&plan->arena, &present, sizeof present);
   step->call = call;
-  if (plan->engine->device && is_worth_preparing(step)) OTC_TRY(find_routine(plan, call, &step->routine));
+  if (plan->engine->device) OTC_TRY(find_routine(plan, call, &step->routine));
   if (plan->engine->device && !step->routine && plan->program->stored)
     OTC_TRY(ask_for_less(plan, call, &step->routine));
   plan->is_refused |= otc_is_refused(step);
@@ -87,7 +65,7 @@ static otc_status bind_call(otc_plan *plan, otc_plan_step *step) {
 bool otc_is_refused(const otc_plan_step *step) {
   const otc_plan *plan = step->plan;
   if (!step->call || plan->engine->device) return step->call && !step->routine;
-  return !plan->program->stored && !(is_worth_preparing(step) && plan->engine->libraries_accept(step->call));
+  return !plan->program->stored && !plan->engine->libraries_accept(step->call);
 }
 
 /* ---- Plans ---- */
@@ -97,9 +75,13 @@ static void bind_kernel(otc_plan *plan, otc_plan_step *step) {
   int64_t *sizes = OTC_NEW(&plan->arena, int64_t, code->sizes.count);
   for (int i = 0; i < code->sizes.count; i++) sizes[i] = otc_size_value(code->sizes.at[i]);
   step->sizes = sizes;
-  step->launch = (otc_launch){otc_size_value(code->blocks), code->threads,
-                              code->arguments.count + code->checks + code->sizes.count,
-                              otc_size_value(code->points) <= code->serial_points};
+  step->launch = (otc_launch){otc_size_value(code->blocks),
+                              code->threads,
+                              code->arguments.count + code->checks + code->counts +
+                                  (code->reads_sizes ? 1 : code->sizes.count),
+                              otc_size_value(code->points) <= code->serial_points,
+                              code->shared_bytes,
+                              code->starts_early};
 }
 
 static otc_status bind_steps(otc_plan *plan) {
@@ -136,6 +118,7 @@ otc_status otc_bind_program(otc_program *program, otc_plan **out) {
     plan->outputs.at[plan->outputs.count].tensor = otc_tensor_dense(output->dtype, &shape, NULL);
   }
   otc_status status = bind_steps(plan);
+  if (!status && program->has_live_sizes) otc_reserve_for_growth(plan);
   plan->plan_ms = program->plan_ms + otc_now_ms() - start;
   if (status)
     otc_plan_release(plan);
@@ -144,10 +127,12 @@ otc_status otc_bind_program(otc_program *program, otc_plan **out) {
   return status;
 }
 
-void otc_restore_symbols(const otc_plan *plan) {
-  otc_sizes *sizes = &plan->program->segment.sizes;
-  for (int i = 0; i < sizes->symbols.count; i++) otc_set_symbol(sizes, i, plan->symbol_values[i]);
+void otc_set_symbols(otc_program *program, const int64_t *values) {
+  otc_sizes *sizes = &program->segment.sizes;
+  for (int i = 0; i < sizes->symbols.count; i++) otc_set_symbol(sizes, i, values[i]);
 }
+
+void otc_restore_symbols(const otc_plan *plan) { otc_set_symbols(plan->program, plan->symbol_values); }
 
 void otc_plan_release(otc_plan *plan) {
   if (--plan->holders) return;

@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
   otc_tensor tensor; /* in host memory, from the first run that has no destination */
   void *destination; /* device memory where runs leave it instead; or NULL */
+  size_t room;       /* the bytes that it may grow to; or 0 */
 } otc_plan_output;
 
 /* Enough for inputs and outputs that each take turns between two addresses. */
@@ -50,7 +51,8 @@ typedef struct otc_plan {
   otc_engine *engine;
   otc_program *program; /* that it holds */
   int holders;
-  const int64_t *symbol_values;
+  int64_t *symbol_values;
+  struct otc_live_sizes *live; /* NULL unless its kernels read their sizes */
   OTC_LIST(otc_plan_step) steps;
   OTC_LIST(otc_plan_output) outputs;
   bool is_refused; /* a library declines one of its calls, so it cannot be loaded */
@@ -66,7 +68,7 @@ typedef struct otc_plan {
   OTC_LIST(void *) allocations; /* on the device */
   size_t allocated_bytes;       /* their sum */
   size_t scratch_bytes;
-  int32_t *faults, *fault_copy; /* on the device, and on the host */
+  int32_t *faults, *fault_copy; /* on the device, where the counters follow them, and on the host */
   bool defers_check;            /* a run leaves the fault words to otc_plan_check */
   bool unchecked;               /* and one has */
   otc_replay replay;
@@ -92,6 +94,27 @@ otc_status otc_bind_program(otc_program *program, otc_plan **out);
 void otc_plan_release(otc_plan *plan);
 /* Makes the values that the plan was bound to the present ones again. */
 void otc_restore_symbols(const otc_plan *plan);
+/* A plan whose kernels read their sizes serves other lengths too, with the same launches and addresses. */
+typedef struct otc_live_sizes {
+  int64_t *symbol_values; /* that its grids and memory are for */
+  size_t *room;           /* by buffer */
+  int64_t *table;         /* the steps' `sizes` point into it, each after the step's number of blocks */
+  size_t table_bytes;
+  void *device_table;
+  bool is_uploaded;
+} otc_live_sizes;
+
+/* The positions that carried state of that length gets room for. */
+int64_t otc_capacity_for(int64_t length, int64_t bytes_of_each);
+void otc_reserve_for_growth(otc_plan *plan);
+/* Binds it to the symbols' present values, if it has room for those. */
+bool otc_rebind_plan(otc_plan *plan);
+/* It is part of otc_plan_begin. */
+otc_status otc_upload_live_sizes(otc_plan *plan);
+void otc_set_symbols(otc_program *program, const int64_t *values);
+/* The update whose input or output the buffer is, or NULL. */
+const otc_program_update *otc_update_of(const otc_program *program, int buffer);
+
 /* Whether no library takes the step's call. */
 bool otc_is_refused(const otc_plan_step *step);
 

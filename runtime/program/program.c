@@ -15,11 +15,13 @@ otc_program *otc_empty_program(otc_engine *engine, const otc_model *model, otc_s
   return program;
 }
 
-void otc_find_alike_calls(otc_program *program) {
+void otc_complete_program(otc_program *program) {
   otc_arena scratch = {0};
   otc_table first = {0};
   for (int i = 0; i < program->steps.count; i++) {
     otc_program_step *step = &program->steps.at[i];
+    program->has_counters |= step->counts;
+    program->has_live_sizes |= step->reads_sizes;
     if (!step->call) continue;
     otc_digest key = otc_call_digest(step->call);
     const otc_program_step *known = otc_table_get(&first, key);

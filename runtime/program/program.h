@@ -14,6 +14,7 @@ typedef struct {
   const otc_shape *shape;
   otc_size bytes;
   int input;
+  bool in_panels;                  /* as for a store */
   const otc_stored_weight *stored; /* in a bundle; NULL also if calls only have it packed */
 } otc_program_buffer;
 
@@ -30,11 +31,14 @@ typedef struct {
   otc_digest kernel;
   otc_size blocks, points, flops, traffic;
   int64_t serial_points; /* up to so many are not worth sharing among a processor's threads */
-  int threads;
+  int threads, shared_bytes;
+  bool starts_early;
   otc_buffer_list arguments;
   bool checks; /* indices, and takes the address of the word `fault` among the plan's */
   int fault;
+  bool counts;              /* its blocks, and takes the address of the plan's counters */
   OTC_LIST(otc_size) sizes; /* the rest of its arguments */
+  bool reads_sizes;         /* from the plan's table instead, after the number of blocks */
   /* Of a call. */
   const otc_call *call;
   int operands[OTC_CALL_SLOTS]; /* buffers, or -1 */
@@ -47,6 +51,12 @@ typedef struct {
   otc_dtype dtype;
   otc_shape shape;
 } otc_program_output;
+
+/* An output that is computed into its input's memory. */
+typedef struct {
+  otc_carry carry;
+  int axis; /* that is outermost in both */
+} otc_program_update;
 
 /* Where a step's code comes from: the first two, or the third. Steps with one kernel share `lowered`. */
 typedef struct {
@@ -61,6 +71,7 @@ typedef struct {
   otc_graph graph;
   otc_expr *plain_tensors, *plain_outputs; /* the graph's, before any pass rewrote it */
   otc_target target;
+  otc_contraction_choices choices;
   otc_fusion fusion; /* its stores are the buffers */
   OTC_LIST(otc_lowered *) kernels;
 } otc_compilation;
@@ -73,7 +84,9 @@ typedef struct otc_program {
   OTC_LIST(otc_program_buffer) buffers;
   OTC_LIST(otc_program_step) steps;
   OTC_LIST(otc_program_output) outputs;
+  OTC_LIST(otc_program_update) updates;
   int fault_count;
+  bool has_counters, has_live_sizes; /* some step counts, or reads its sizes */
   /* Where it came from: one of the first two. */
   otc_compilation *compilation;
   const otc_stored_program *stored;
@@ -94,7 +107,7 @@ static inline otc_arena *otc_arena_of(otc_program *program) { return &program->s
 /* The caller holds it. */
 otc_program *otc_empty_program(otc_engine *engine, const otc_model *model, otc_site site);
 /* Once it has its steps. */
-void otc_find_alike_calls(otc_program *program);
+void otc_complete_program(otc_program *program);
 void otc_program_release(otc_program *program);
 /* The host memory that it takes. */
 size_t otc_program_footprint(const otc_program *program);

@@ -4,6 +4,7 @@
 #include "kernels/emit/source.h"
 #include "lower/mapping/access_analysis.h"
 #include "lower/schedule/nest.h"
+#include "lower/tiles/tiling.h"
 #include "runtime/tuning/options_json.h"
 #include "tc/text.h"
 #include <inttypes.h>
@@ -25,8 +26,11 @@ static otc_status print_comprehension(const otc_plan_step *s, otc_text *out) {
 static otc_status print_schedule(const otc_plan_step *s, otc_text *out) {
   if (otc_origin_of(s)->stored) return print_stored(otc_origin_of(s)->stored->kernel.schedule, out);
   const otc_mapping *m = &otc_origin_of(s)->lowered->mapping;
-  otc_text_printf(out, "# blocks: %" PRId64 "; threads in each: %d; elements in a vector: %" PRId64 "\n",
-                  s->launch.blocks, s->launch.threads, otc_is_for_gpu(m) ? otc_vector_width(m) : m->lanes);
+  otc_text_printf(out, "# blocks: %" PRId64 "; threads in each: %d", s->launch.blocks, s->launch.threads);
+  if (!m->tiling)
+    otc_text_printf(out, "; elements in a vector: %" PRId64,
+                    otc_is_for_gpu(m) ? otc_vector_width(m) : m->lanes);
+  otc_text_printf(out, "\n");
   const otc_tc *tc = &otc_origin_of(s)->lowered->tc;
   for (int size = 0, listed = 0; size < tc->sizes.count; size++)
     if (otc_is_size_argument(tc, size)) {
@@ -34,6 +38,7 @@ static otc_status print_schedule(const otc_plan_step *s, otc_text *out) {
       otc_text_printf(out, "%s%s%s", listed == 1 ? "# sizes that are arguments: " : ", ",
                       tc->sizes.at[size].name, listed == otc_origin_of(s)->lowered->sizes.count ? "\n" : "");
     }
+  if (m->tiling) return otc_print_tiling(tc, m, out);
   for (int axis = 0; axis < OTC_AXES; axis++) {
     if (!m->axes[axis].count) continue;
     otc_text_printf(out, "# %c runs over", "prx"[axis]);
@@ -60,7 +65,9 @@ static otc_status print_source(const otc_plan_step *s, otc_text *out) {
 static otc_status print_options(const otc_plan_step *s, otc_text *out) {
   if (otc_origin_of(s)->stored) return print_stored(otc_origin_of(s)->stored->options, out);
   otc_kernel_options options = {.blocks = s->launch.blocks, .threads[OTC_X] = s->launch.threads};
-  if (!otc_origin_of(s)->lowered->source) {
+  if (otc_origin_of(s)->step->tiled) {
+    options = (otc_kernel_options){0};
+  } else if (!otc_origin_of(s)->lowered->source) {
     options = otc_options_of(&otc_origin_of(s)->lowered->mapping);
     options.outer_fusion =
         otc_chosen(otc_origin_of(s)->step->group.members.at[0].store->strategy, OTC_FUSE_MAX);
@@ -147,6 +154,13 @@ otc_status otc_print_step(const otc_plan_step *step, const char *stage, otc_text
   return OTC_OK;
 }
 
+static bool has_tiles(const otc_executed_steps *executed) {
+  for (int i = 0; i < executed->steps.count; i++)
+    if (otc_is_kernel(executed->steps.at[i]) && otc_origin_of(executed->steps.at[i])->lowered->mapping.tiling)
+      return true;
+  return false;
+}
+
 otc_status otc_print_stage(const otc_executed_steps *executed, const otc_engine *engine, const char *stage,
                            otc_text *out) {
   if (engine->interprets && strcmp(stage, "graph") != 0)
@@ -165,6 +179,6 @@ otc_status otc_print_stage(const otc_executed_steps *executed, const otc_engine 
   if (stored)
     otc_text_printf(out, "%s", stored->prelude);
   else
-    otc_print_prelude(engine->target.gpu, out);
+    otc_print_prelude(engine->target.gpu, has_tiles(executed), out);
   return print_kernels(executed, "//", print_source, out);
 }

@@ -1,5 +1,6 @@
 /* Takes a session from its bound inputs to its programs, and plans, runs, verifies or profiles those. */
 #include "runtime/session/session.h"
+#include "runtime/session/state.h"
 
 #include "runtime/session/survey.h"
 #include "runtime/tuning/mappings.h"
@@ -31,6 +32,7 @@ static otc_status act_on_plan(otc_session *session, otc_action action) {
   otc_fill_random_inputs(&session->bindings, session->executed);
   if (action == OTC_VERIFY && plan->program->stored) OTC_TRY(otc_verify_outputs(&session->runner));
   OTC_TRY(otc_direct_outputs(&session->outputs, plan, action <= OTC_ENQUEUE ? &session->bindings : NULL));
+  OTC_TRY(otc_direct_updates(&session->outputs, plan, &session->bindings));
   plan->defers_check = action == OTC_ENQUEUE && !otc_uses_host_memory(plan->engine);
   if (action == OTC_PROFILE) return otc_profile_plan(&session->profiler, session->executed, feeds);
   return (action == OTC_VERIFY && !plan->program->stored ? otc_plan_verify : otc_plan_run)(plan, feeds);
@@ -116,15 +118,16 @@ static otc_status compute_segments(otc_session *session, bool is_stored, otc_act
 
 /* ---- Either ---- */
 
-/* An input on a GPU is gathered only now, if its elements decide a shape. */
+/* An input on a GPU, or state, is gathered only now, if its elements decide a shape. */
 static otc_status find_first_plan(otc_session *session, otc_plan **out) {
   otc_status status = OTC_OK;
   for (int attempt = 0; attempt < 2; attempt++) {
     otc_arrival start = otc_arrive_at_start(&session->runner);
     status = otc_find_plan(&session->programs, &start, out, NULL);
     otc_leave_start(&session->runner);
-    if (!status || attempt || !otc_has_strided_gpu_inputs(&session->bindings)) break;
+    if (!status || attempt || !otc_has_ungathered_inputs(&session->bindings)) break;
     otc_status_free(status);
+    OTC_TRY(otc_gather_state(&session->bindings, &session->engine, NULL));
     OTC_TRY(otc_gather_inputs(&session->bindings, &session->engine, true));
   }
   return status;
@@ -134,9 +137,11 @@ static otc_status compute(otc_session *session, otc_action action) {
   otc_plan *first;
   session->programs.has_announced = false;
   OTC_TRY(find_first_plan(session, &first));
-  otc_status status = otc_is_whole_model(first->program->model, &first->program->segment)
-                          ? compute_whole(session, first, action)
-                          : compute_segments(session, first->program->stored, action);
+  bool is_whole = otc_is_whole_model(first->program->model, &first->program->segment);
+  if (action > OTC_PLAN || !is_whole)
+    OTC_TRY(otc_gather_state(&session->bindings, &session->engine, first->program));
+  otc_status status = is_whole ? compute_whole(session, first, action)
+                               : compute_segments(session, first->program->stored, action);
   otc_hide_random_inputs(&session->bindings);
   session->planned_version = session->bindings.version;
   if (session->executed)
@@ -152,7 +157,10 @@ otc_status otc_session_act(otc_session *session, otc_action action) {
   if (action > OTC_PLAN) OTC_TRY(otc_require_data(&session->bindings));
   OTC_TRY(otc_gather_inputs(&session->bindings, &session->engine, false));
   if (action > OTC_PLAN) OTC_TRY(otc_gather_inputs(&session->bindings, &session->engine, true));
-  OTC_TRY(compute(session, action));
+  session->programs.copies_state = action > OTC_ENQUEUE;
+  otc_status status = compute(session, action);
+  session->programs.copies_state = false;
+  OTC_TRY(status);
   if (action != OTC_RUN && action != OTC_ENQUEUE) return OTC_OK;
   otc_count_run(&session->bindings);
   OTC_TRY(otc_deliver_outputs(&session->outputs, session->bindings.model));

@@ -83,7 +83,7 @@ void otc_bind_feed(otc_bindings *bindings, int input, otc_feed feed) {
   otc_release_feed(&bindings->feeds[input]);
   bindings->feeds[input] = feed;
   bindings->random[input] = (otc_random_input){0};
-  bindings->strided[input].is_strided = false;
+  bindings->strided[input].is_strided = bindings->strided[input].is_state = false;
   bindings->version++;
 }
 
@@ -142,17 +142,25 @@ static otc_status gather(otc_engine *engine, otc_strided_input *input, otc_feed 
   return otc_copy_in(engine, &input->given, (*staging)->memory);
 }
 
-otc_status otc_gather_inputs(otc_bindings *bindings, otc_engine *engine, bool on_gpu) {
-  for (int i = 0; i < bindings->model->inputs.count; i++)
-    if (bindings->strided[i].is_strided && bindings->strided[i].given.on_gpu == on_gpu)
-      OTC_TRY(gather(engine, &bindings->strided[i], &bindings->feeds[i]), "input '%s'",
-              bindings->model->inputs.at[i].port.name);
+otc_status otc_gather_input(otc_bindings *bindings, otc_engine *engine, int input) {
+  if (bindings->strided[input].is_strided)
+    OTC_TRY(gather(engine, &bindings->strided[input], &bindings->feeds[input]), "input '%s'",
+            bindings->model->inputs.at[input].port.name);
   return OTC_OK;
 }
 
-bool otc_has_strided_gpu_inputs(const otc_bindings *bindings) {
+otc_status otc_gather_inputs(otc_bindings *bindings, otc_engine *engine, bool on_gpu) {
   for (int i = 0; i < bindings->model->inputs.count; i++)
-    if (bindings->strided[i].is_strided && bindings->strided[i].given.on_gpu) return true;
+    if (!bindings->strided[i].is_state && bindings->strided[i].given.on_gpu == on_gpu)
+      OTC_TRY(otc_gather_input(bindings, engine, i));
+  return OTC_OK;
+}
+
+bool otc_has_ungathered_inputs(const otc_bindings *bindings) {
+  for (int i = 0; i < bindings->model->inputs.count; i++)
+    if (bindings->strided[i].is_strided &&
+        (bindings->strided[i].given.on_gpu || bindings->strided[i].is_state))
+      return true;
   return false;
 }
 

@@ -14,6 +14,8 @@ typedef struct {
 typedef struct {
   bool is_strided;
   otc_strided given;
+  bool is_state; /* the feed's block is the session's, and has the tensor with `growing_axis` outermost */
+  int growing_axis;
   otc_block *staging[2]; /* its dense copy, on the host and on a GPU; they outlast a binding */
 } otc_strided_input;
 
@@ -42,7 +44,9 @@ otc_status otc_require_all_bound(const otc_bindings *bindings);
 otc_status otc_require_data(const otc_bindings *bindings);
 /* Gives their present elements to the feeds of the strided inputs on a GPU, or of those on the host. */
 otc_status otc_gather_inputs(otc_bindings *bindings, otc_engine *engine, bool on_gpu);
-bool otc_has_strided_gpu_inputs(const otc_bindings *bindings);
+/* The same for one input, which may be state. That is left to those who need it dense. */
+otc_status otc_gather_input(otc_bindings *bindings, otc_engine *engine, int input);
+bool otc_has_ungathered_inputs(const otc_bindings *bindings);
 otc_status otc_require_fit(const otc_port *port, const otc_tensor *tensor);
 /* `kind` is "input" or "output". */
 otc_status otc_find_port(const otc_model_ports *ports, const char *kind, const char *name, int *position);

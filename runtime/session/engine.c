@@ -20,6 +20,7 @@ static otc_target describe_gpu(int architecture) {
   int blocks = architecture >= FIRST_WITH_CLUSTERS ? PORTABLE_CLUSTER : 1;
   int64_t kept = (int64_t)KEPT_BY_A_BLOCK * blocks;
   return (otc_target){true,
+                      architecture,
                       .launch_us = 3,
                       .bytes_per_us = 2e6,
                       .operations_per_us = 2e7,

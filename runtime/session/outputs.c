@@ -1,5 +1,7 @@
 #include "runtime/session/outputs.h"
 
+#include "runtime/session/state.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,6 +16,7 @@ static void show(const otc_outputs *outputs, otc_output *output, otc_feed conten
   free(output->copy);
   output->contents = contents;
   output->copy = copy;
+  output->needs_dense_copy = false;
   output->view = otc_tensor_to_dlpack(&output->contents.tensor);
   if (contents.tensor.data || !contents.resident) return;
   output->view.data = contents.resident;
@@ -28,7 +31,8 @@ void otc_outputs_release(otc_outputs *outputs) {
   }
 }
 
-otc_status otc_carry(otc_outputs *outputs, const otc_model *model, const char *output, const char *input) {
+otc_status otc_carry_output(otc_outputs *outputs, const otc_model *model, const char *output,
+                            const char *input) {
   int from, to = -1;
   OTC_TRY(otc_find_port(&model->outputs, "output", output, &from));
   if (input) OTC_TRY(otc_find_port(&model->inputs, "input", input, &to));
@@ -41,6 +45,13 @@ otc_status otc_carry(otc_outputs *outputs, const otc_model *model, const char *o
     outputs->at[from].turns[turn] = NULL;
   }
   return OTC_OK;
+}
+
+void otc_list_carries(const otc_outputs *outputs, otc_carries *carries) {
+  carries->count = 0;
+  for (int i = 0; i < outputs->count; i++)
+    if (outputs->at[i].carried_to >= 0 && !outputs->at[i].is_bound)
+      carries->at[carries->count++] = (otc_carry){i, outputs->at[i].carried_to};
 }
 
 static otc_status bind(const otc_engine *engine, otc_output *output, const otc_port *port,
@@ -136,12 +147,19 @@ static otc_status direct(otc_engine *engine, otc_output *output, const otc_plan_
   return OTC_OK;
 }
 
+static bool is_updated(const otc_program *program, int output) {
+  for (int i = 0; i < program->updates.count; i++)
+    if (program->updates.at[i].carry.output == output) return true;
+  return false;
+}
+
 otc_status otc_direct_outputs(otc_outputs *outputs, otc_plan *plan, const otc_bindings *inputs) {
   for (int i = 0; i < outputs->count; i++) {
     otc_output *output = &outputs->at[i];
     otc_release_feed(&output->next);
     output->next = (otc_feed){0};
-    if (inputs)
+    output->is_state = false;
+    if (inputs && !is_updated(plan->program, i))
       OTC_TRY(
           direct(outputs->engine, output, &plan->outputs.at[i], plan->program->outputs.at[i].name, inputs));
     plan->outputs.at[i].destination = output->next.resident;
@@ -152,8 +170,10 @@ otc_status otc_direct_outputs(otc_outputs *outputs, otc_plan *plan, const otc_bi
 void otc_show_plan_outputs(otc_outputs *outputs, const otc_plan *plan) {
   for (int i = 0; i < outputs->count; i++) {
     otc_output *output = &outputs->at[i];
+    output->is_state &= output->next.resident != NULL;
     show(outputs, output, output->next.resident ? output->next : (otc_feed){true, plan->outputs.at[i].tensor},
          NULL);
+    output->needs_dense_copy = output->is_state;
     output->next = (otc_feed){0};
   }
 }
@@ -192,6 +212,7 @@ otc_status otc_take_outputs(otc_outputs *outputs, const otc_variables *results) 
   otc_status status = OTC_OK;
   for (int i = 0; i < outputs->count; i++) {
     const otc_feed *feed = &results->at[i]->feed;
+    outputs->at[i].is_state = false;
     otc_release_feed(&outputs->at[i].next);
     outputs->at[i].next = (otc_feed){true, otc_tensor_dense(feed->tensor.dtype, &feed->tensor.shape, NULL)};
     if (!status) status = take(outputs->engine, &outputs->at[i], *feed);
@@ -238,6 +259,9 @@ otc_status otc_bind_carried(const otc_outputs *outputs, otc_bindings *bindings) 
               model->inputs.at[input].port.name);
   }
   for (const otc_output *output = outputs->at; output < OTC_END(*outputs); output++)
-    if (output->carried_to >= 0) otc_bind_feed(bindings, output->carried_to, otc_hold(output->contents));
+    if (output->is_state)
+      otc_bind_state(bindings, outputs->engine, output->carried_to, &output->contents, output->growing_axis);
+    else if (output->carried_to >= 0)
+      otc_bind_feed(bindings, output->carried_to, otc_hold(output->contents));
   return OTC_OK;
 }

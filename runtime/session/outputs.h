@@ -10,6 +10,9 @@ typedef struct {
   DLTensor view;
   int carried_to;      /* an input, or -1 */
   otc_block *turns[2]; /* that it is then computed into */
+  bool is_state;       /* its contents were updated in place, and have `growing_axis` outermost */
+  int growing_axis;
+  bool needs_dense_copy; /* for `view` */
   bool is_bound;
   otc_strided bound;
   otc_block *staging, *host_staging; /* on its way there */
@@ -24,8 +27,11 @@ typedef struct {
 otc_outputs otc_outputs_for(otc_engine *engine, const otc_model *model, otc_arena *arena);
 void otc_outputs_release(otc_outputs *outputs);
 /* `input` is NULL to stop. */
-otc_status otc_carry(otc_outputs *outputs, const otc_model *model, const char *output, const char *input);
+otc_status otc_carry_output(otc_outputs *outputs, const otc_model *model, const char *output,
+                            const char *input);
 
+/* Those that may be updated in place. `carries` has room for all. */
+void otc_list_carries(const otc_outputs *outputs, otc_carries *carries);
 /* `tensor` is NULL to stop. */
 otc_status otc_bind_output(otc_outputs *outputs, const otc_model *model, const char *name,
                            const DLTensor *tensor);

@@ -13,6 +13,11 @@ static bool is_bound_to_present_values(const otc_plan *plan, const otc_program *
   return true;
 }
 
+static bool serves(otc_plan *plan, const otc_program *program) {
+  return is_bound_to_present_values(plan, program) ||
+         (plan->program == program && plan->live && otc_rebind_plan(plan));
+}
+
 static otc_plan *take_out(otc_plan_cache *cache, int position) {
   otc_plan *taken = cache->at[position];
   memmove(cache->at + position, cache->at + position + 1,
@@ -22,7 +27,7 @@ static otc_plan *take_out(otc_plan_cache *cache, int position) {
 
 otc_status otc_plan_for(otc_plan_cache *cache, otc_program *program, int sites, otc_plan **out) {
   int position = cache->count - 1;
-  while (position >= 0 && !is_bound_to_present_values(cache->at[position], program)) position--;
+  while (position >= 0 && !serves(cache->at[position], program)) position--;
   if (position >= 0)
     *out = take_out(cache, position);
   else

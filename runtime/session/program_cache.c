@@ -133,6 +133,7 @@ static otc_status compile(const search *s, otc_program **out) {
 static otc_status find_program(const search *s, otc_program **out) {
   otc_program_cache *cache = s->cache;
   otc_digest key = otc_digest_int(s->refusals, 2 * s->options.mode + s->options.interprets);
+  key = otc_digest_bytes(key, s->options.carries.at, (size_t)s->options.carries.count * sizeof(otc_carry));
   entry **link = &s->site->first, *found;
   for (bool serves = false; *link; link = &(*link)->next) {
     if (otc_digest_equal((*link)->refusals, key))
@@ -191,6 +192,7 @@ static otc_status find_compiled_plan(const search *s, otc_plan **out) {
 }
 
 static bool has_chosen_options(const otc_program *program) {
+  if (otc_has_tuned_contractions(program)) return true;
   for (const otc_program_step *step = program->steps.at; step < OTC_END(program->steps); step++)
     if (!step->call && strcmp(step->info.options_origin, OTC_HEURISTIC_OPTIONS) != 0) return true;
   return false;
@@ -206,14 +208,27 @@ static otc_status find_mapped_plan(search *s, otc_plan **out) {
   s->options.symbolic = symbolic->program;
   otc_status status = find_compiled_plan(s, out);
   if (!status && !has_chosen_options((*out)->program)) {
-    s->options = (otc_compile_options){symbolic->program->mode};
+    s->options = (otc_compile_options){symbolic->program->mode, .carries = s->options.carries};
     status = find_compiled_plan(s, out);
   }
   otc_plan_release(symbolic);
   return status;
 }
 
+static otc_carries carries_for(const otc_program_cache *cache, const otc_arrival *arrival) {
+  return cache->copies_state || !otc_is_model_start(cache->bindings->model, arrival->site) ? (otc_carries){0}
+                                                                                           : cache->carries;
+}
+
 /* ---- Stored programs ---- */
+
+static bool carries_all_updates(otc_carries carries, const otc_program *program) {
+  int found = 0;
+  for (const otc_program_update *update = program->updates.at; update < OTC_END(program->updates); update++)
+    for (const otc_carry *carry = carries.at; carry < OTC_END(carries); carry++)
+      found += carry->output == update->carry.output && carry->input == update->carry.input;
+  return found == program->updates.count;
+}
 
 /* A failure is not the run's, since the graph may still be compiled. */
 static otc_plan *try_stored_program(otc_program_cache *cache, otc_stored_entry *stored,
@@ -235,9 +250,13 @@ static otc_plan *try_stored_program(otc_program_cache *cache, otc_stored_entry *
 /* First the one that a session of the model itself would take, so that the bundle gives that one's bits. */
 static otc_status find_stored_plan(otc_program_cache *cache, const otc_stored_programs *stored,
                                    const otc_arrival *arrival, otc_plan **out) {
-  for (int strict = 1; strict >= 0; strict--)
+  otc_carries carries = carries_for(cache, arrival);
+  for (int round = 0; round < 4; round++)
     for (otc_stored_entry *candidate = stored->at; candidate < OTC_END(*stored) && !*out; candidate++) {
-      bool serves;
+      bool serves, strict = round % 2 == 0, updates = round < 2;
+      if (updates != (candidate->program->updates.count > 0) ||
+          !carries_all_updates(carries, candidate->program))
+        continue;
       OTC_TRY(otc_match_program(candidate->program, arrival, strict, &serves));
       if (serves && !otc_is_outdone(candidate)) *out = try_stored_program(cache, candidate, arrival);
     }
@@ -271,6 +290,7 @@ otc_status otc_find_plan(otc_program_cache *cache, const otc_arrival *arrival, o
   OTC_TRY(find_stored_plan(cache, &s.site->stored, arrival, out));
   if (*out) return OTC_OK;
   s.options.interprets = cache->interprets || falls_back_on_interpreter(cache);
+  if (!s.options.interprets) s.options.carries = carries_for(cache, arrival);
   bool is_mapped = cache->engine->mappings && !s.options.interprets;
   bool is_fixed = cache->fixed_sizes && !cache->has_ranges;
   bool has_symbols = !is_fixed || !otc_is_model_start(cache->bindings->model, arrival->site);

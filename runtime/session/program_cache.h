@@ -21,6 +21,8 @@ typedef struct {
   size_t bytes;  /* of the programs that may go */
   int64_t clock; /* counts the searches */
   otc_plan_cache plans;
+  otc_carries carries; /* the outputs that may be updated in place, */
+  bool copies_state;   /* unless the present action must leave the inputs as they are */
 } otc_program_cache;
 
 /* The plan is valid until the next call, and its program has just been matched. If the model is refused and

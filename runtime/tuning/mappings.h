@@ -18,6 +18,7 @@ struct otc_mappings {
   OTC_LIST(otc_request) named;  /* each includes `for_all` */
   OTC_LIST(const char *) files; /* the absolute paths of all that were read */
   otc_table tuned;              /* by otc_tuning_key: an otc_kernel_options */
+  otc_table generated;          /* likewise for the choices of contractions: see otc_contraction_choices */
 };
 
 /* Gives the engine its mappings, unless both are NULL. They are as in otc_options. */
@@ -33,5 +34,10 @@ otc_request **otc_apply_outer_fusion(otc_program *program, const otc_program *sy
 /* Lowers a step, unless the choice is left to the cost model: `*options_origin` then stays NULL. */
 otc_status otc_lower_as_asked(otc_program *program, const otc_program *symbolic, otc_step *step,
                               otc_request *const *inherited, otc_lowered *out, const char **options_origin);
+/* For a tiled step. The options are those of loops, so the user who gives it any gets the kernels that have
+ * loops. */
+otc_status otc_has_loop_options(otc_program *program, const otc_program *symbolic, otc_step *step,
+                                bool *has_options);
+bool otc_has_tuned_contractions(const otc_program *program);
 /* Once for a session, gives notice of what no kernel has matched. */
 void otc_report_unused_mappings(otc_engine *engine, const otc_plan_step *const *steps, int count);

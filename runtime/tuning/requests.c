@@ -53,7 +53,7 @@ otc_request **otc_apply_outer_fusion(otc_program *program, const otc_program *sy
   bool regroups = false;
   for (int s = 0; program->engine->mappings->has_user_options && s < fusion->steps.count; s++) {
     otc_step *step = fusion->steps.at[s];
-    if (step->call) continue;
+    if (!otc_has_group(step)) continue;
     otc_lowered plain = {0};
     otc_lower(fusion, step, &plain);
     otc_request *request = find_request(program, symbolic, step, plain.tc.name, NULL);
@@ -126,6 +126,28 @@ otc_status otc_lower_as_asked(otc_program *program, const otc_program *symbolic,
   return status;
 }
 
+otc_status otc_has_loop_options(otc_program *program, const otc_program *symbolic, otc_step *step,
+                                bool *has_options) {
+  otc_lowered plain = {0};
+  if (!program->engine->mappings->has_user_options || !otc_lower(&program->compilation->fusion, step, &plain))
+    return OTC_OK;
+  *has_options = find_request(program, symbolic, step, plain.tc.name, NULL);
+  otc_status status = request_named(program->engine->mappings, plain.tc.name)
+                          ? otc_fail("kernel %s is tiled, and takes no options or source; name one of its "
+                                     "nodes to get kernels that do",
+                                     plain.tc.name)
+                          : OTC_OK;
+  otc_tc_release(&plain.tc);
+  return status;
+}
+
+bool otc_has_tuned_contractions(const otc_program *program) {
+  bool is_tuned = false;
+  for (int i = 0; program->compilation && i < program->compilation->choices.made.count; i++)
+    is_tuned |= program->compilation->choices.made.at[i].is_tuned;
+  return is_tuned;
+}
+
 void otc_report_unused_mappings(otc_engine *engine, const otc_plan_step *const *steps, int count) {
   otc_mappings *m = engine->mappings;
   if (!m || m->has_reported || engine->interprets) return;
@@ -135,8 +157,10 @@ void otc_report_unused_mappings(otc_engine *engine, const otc_plan_step *const *
       otc_notify(engine, "the mapping names '%s', but no kernel has that name or that node", request->name);
   bool any_is_tuned = false;
   for (int i = 0; i < count; i++)
-    any_is_tuned |= otc_is_kernel(steps[i]) && strcmp(steps[i]->info.options_origin, OTC_TUNED_OPTIONS) == 0;
-  if (m->tuned.count && !any_is_tuned)
+    any_is_tuned |=
+        (steps[i]->plan && otc_has_tuned_contractions(steps[i]->plan->program)) ||
+        (otc_is_kernel(steps[i]) && strcmp(steps[i]->info.options_origin, OTC_TUNED_OPTIONS) == 0);
+  if ((m->tuned.count || m->generated.count) && !any_is_tuned)
     otc_notify(engine, "the tuning file has nothing for these kernels and shapes on %s",
                otc_tuning_place(engine).text);
 }

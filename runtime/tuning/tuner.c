@@ -30,7 +30,9 @@ typedef struct {
 } tuner;
 
 static void add_step(tuner *t, otc_plan *plan, const otc_plan_step *s, const double *times) {
-  if (!otc_is_kernel(s) || strcmp(s->info.options_origin, OTC_USERS_OPTIONS) == 0) return;
+  if (!otc_is_kernel(s) || otc_origin_of(s)->step->tiled ||
+      strcmp(s->info.options_origin, OTC_USERS_OPTIONS) == 0)
+    return;
   kernel found = {plan->program, otc_origin_of(s)->step};
   otc_lower(&plan->program->compilation->fusion, found.step, &found.plain);
   kernel *k = otc_table_get(&t->by_instance, found.plain.instance);

@@ -1,4 +1,4 @@
-/* The blocked layouts that a library wants float32 weights in, described without that library. */
+/* The blocked layouts that libraries and kernels want weights in, described without those. */
 #pragma once
 #include "base/tensor.h"
 
@@ -20,6 +20,9 @@ typedef struct {
   otc_tensor plain; /* the weights along the layout's axes; `data` is not used */
   otc_blocked_layout layout;
 } otc_blocking;
+
+/* Columns in panels of that width, each with all rows in turn. Any axes before the last two have size 1. */
+otc_blocking otc_panels_of(const otc_tensor *matrix, int64_t width);
 
 /* `plain` points to the first element, and need not be aligned. */
 void otc_pack_blocks(const otc_blocking *blocking, const void *plain, void *packed);

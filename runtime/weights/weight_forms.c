@@ -22,11 +22,13 @@ otc_digest otc_with_packing(otc_digest key, const otc_routine *packer, const otc
 
 otc_digest otc_weight_key(const request *r) {
   otc_expr value = r->store->value;
-  otc_digest key = with_layout(otc_digest_text(value->digest, "weight"), &value->shape, r->store->strides);
+  otc_digest key = with_layout(otc_digest_text(value->digest, r->panels ? "panels" : "weight"), &value->shape,
+                               r->store->strides);
   return r->step ? otc_with_packing(key, r->step->routine, &r->step->call->operands[OTC_CALL_W]) : key;
 }
 
 size_t otc_weight_bytes(const request *r) {
+  if (r->panels) return (size_t)r->panels->layout.bytes;
   return r->step ? r->step->routine->packed_bytes : (size_t)otc_bytes(r->store->value);
 }
 
@@ -71,7 +73,12 @@ static otc_status pack(const request *r, const otc_tensor *value, void *to) {
 
 static otc_status arrange(const request *r, const otc_tensor *value, void *to) {
   if (r->step) return pack(r, value, to);
-  copy_as_stored(r->store, value, to);
+  if (r->panels) {
+    otc_blocking from_value = otc_panels_of(value, OTC_PANEL);
+    otc_pack_blocks(&from_value, value->data, to);
+  } else {
+    copy_as_stored(r->store, value, to);
+  }
   return OTC_OK;
 }
 
@@ -119,7 +126,7 @@ static bool is_row_major(const otc_shape *shape, const int64_t *strides) {
 const void *otc_stored_as_laid_out(const otc_store *store) {
   otc_expr value = store->value;
   bool is_in_file = value->kind == OTC_CONST && value->is_stored && !value->deferred;
-  return is_in_file && is_row_major(&value->shape, store->strides) ? value->data : NULL;
+  return is_in_file && !store->in_panels && is_row_major(&value->shape, store->strides) ? value->data : NULL;
 }
 
 static bool starts_its_operand(otc_expr value) {
@@ -157,7 +164,14 @@ static request request_for(const otc_program *program, int buffer, otc_plan_step
 static void request_buffer(lister *l, int buffer, bool for_kernel) {
   if (buffer < 0 || l->program->buffers.at[buffer].kind != OTC_WEIGHT_BUFFER) return;
   request added = request_for(l->program, buffer, NULL);
-  if (added.store) added.store = shared_form(added.store, for_kernel, l->arena);
+  const otc_program_buffer *described = &l->program->buffers.at[buffer];
+  if (described->in_panels) {
+    otc_tensor plain = otc_tensor_dense(described->dtype, described->shape, NULL);
+    otc_blocking panels = otc_panels_of(&plain, OTC_PANEL);
+    added.panels = otc_arena_copy(l->arena, &panels, sizeof panels);
+  } else if (added.store) {
+    added.store = shared_form(added.store, for_kernel, l->arena);
+  }
   OTC_PUSH(l->arena, l->list, added);
 }
 

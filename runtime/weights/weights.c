@@ -21,12 +21,14 @@ static otc_tensor operand_in(const request *r, const void *buffer) {
 
 otc_status otc_unpack_weight(const otc_stored_weight *weight, void **out) {
   OTC_TRY(otc_host_alloc(weight->plain_bytes, out));
-  otc_unpack_blocks(weight->blocking, weight->contents.data, (float *)*out + weight->offset);
+  otc_unpack_blocks(weight->blocking, weight->contents.data,
+                    (char *)*out + weight->offset * otc_dtypes[weight->blocking->plain.dtype].size);
   return OTC_OK;
 }
 
 static bool is_stored_as_wanted(const request *r) {
   const otc_routine *packer = otc_packer_of(r);
+  if (r->panels) return r->stored->blocking && otc_blocking_equal(r->panels, r->stored->blocking);
   if (!packer || !r->stored->blocking) return !packer && !r->stored->blocking;
   if (!packer->blocking) return false;
   otc_tensor weights = operand_in(r, r->stored->contents.data);
@@ -52,8 +54,11 @@ static otc_status transfer_stored(otc_device *device, const request *r, void *to
   void *unpacked = NULL;
   if (r->stored->blocking) OTC_TRY(otc_unpack_weight(r->stored, &unpacked));
   if (unpacked) from = unpacked;
-  otc_status status =
-      otc_packer_of(r) ? pack_onto(device, r, from, to) : device->ops->upload(device, to, from, bytes);
+  otc_status status = OTC_OK;
+  if (r->panels)
+    otc_pack_blocks(r->panels, from, to);
+  else
+    status = otc_packer_of(r) ? pack_onto(device, r, from, to) : device->ops->upload(device, to, from, bytes);
   free(unpacked);
   return status;
 }
@@ -61,6 +66,7 @@ static otc_status transfer_stored(otc_device *device, const request *r, void *to
 static otc_digest stored_key(const request *r) {
   otc_digest key = r->stored->checksum;
   if (r->stored->blocking) key = otc_digest_join(key, otc_digest_of_pointer(r->stored));
+  if (r->panels) key = otc_digest_bytes(key, &r->panels->layout, sizeof r->panels->layout);
   return otc_packer_of(r) ? otc_with_packing(key, otc_packer_of(r), operand_of(r)) : key;
 }
 
@@ -83,7 +89,7 @@ static const void *usable_in_place(const request *r) {
 }
 
 static size_t bytes_of(const request *r) {
-  if (!r->stored) return otc_weight_bytes(r);
+  if (!r->stored || r->panels) return otc_weight_bytes(r);
   return otc_packer_of(r) ? otc_packer_of(r)->packed_bytes : r->stored->plain_bytes;
 }
 

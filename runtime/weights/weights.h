@@ -7,6 +7,7 @@ typedef struct {
   const otc_store *store;          /* that it is computed from, unless it is the next */
   const otc_stored_weight *stored; /* in a bundle */
   otc_plan_step *step;             /* a call that takes its w from here instead of the buffer, or NULL */
+  const otc_blocking *panels;      /* of a buffer that lies in those, from its row-major form; or NULL */
 } otc_weight_request;
 
 typedef OTC_LIST(otc_weight_request) otc_weight_requests;

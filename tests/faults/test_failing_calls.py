@@ -42,7 +42,7 @@ def failed_functions(folder, device, family, name, **how):
 @pytest.mark.parametrize("device, family, name", SHORT + LONG * IN_FULL)
 def test_each_call_fails_in_turn(tmp_path, device, family, name):
     failed = failed_functions(tmp_path, device, family, name)
-    assert failed >= ({"posix_memalign"} if family == "memory" else {"cuMemAlloc_v2", "cuLaunchKernel"})
+    assert failed >= ({"posix_memalign"} if family == "memory" else {"cuMemAlloc_v2", "cuLaunchKernelEx"})
     if (family, name) == ("gpu", "network"):
         assert failed >= {"cudnnBackendExecute", "cublasLtMatmul", "cuGraphLaunch"}
 

@@ -155,9 +155,9 @@ TEST(what_makes_no_sense_is_refused) {
 TEST(running_out_of_isls_operations_is_an_error) {
   char *whole = run_tree();
   for (unsigned long limit = 1;; limit += 1 + limit / 2) {
-    isl_ctx_reset_error(tree.isl);
-    isl_ctx_reset_operations(tree.isl);
-    isl_ctx_set_max_operations(tree.isl, limit);
+    isl_ctx_reset_error(tree.model.isl);
+    isl_ctx_reset_operations(tree.model.isl);
+    isl_ctx_set_max_operations(tree.model.isl, limit);
     otc_text code = {0};
     otc_status status = otc_print_tree(&tree, &code);
     if (!status) assert_string_equal(code.data, whole);
@@ -165,7 +165,7 @@ TEST(running_out_of_isls_operations_is_an_error) {
     if (!status) break;
     expect_failure(status, "isl needs more than");
   }
-  assert_true(isl_ctx_get_max_operations(tree.isl) > 1);
+  assert_true(isl_ctx_get_max_operations(tree.model.isl) > 1);
   free(whole);
 }
 

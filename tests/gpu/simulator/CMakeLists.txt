@@ -19,8 +19,8 @@ function(simulator_library target name version)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
 endfunction()
 
-simulator_library(cuda_double cuda 1 context.c graph.c grid.c launch.c memory.c module.c progress.c sectors.c
-                  shared_memory.c stream.c trace.c violation.c)
+simulator_library(cuda_double cuda 1 async_copies.c context.c graph.c grid.c launch.c memory.c module.c progress.c sectors.c
+                  shared_memory.c stream.c tensor_cores.c trace.c violation.c)
 target_compile_definitions(cuda_double PRIVATE OTC_ASAN="${asan}" OTC_UBSAN="${ubsan}")
 if(NOT OTC_NVRTC_LIBRARY OR NOT IS_ABSOLUTE "${asan}" OR NOT IS_ABSOLUTE "${ubsan}")
   return()

@@ -1,4 +1,4 @@
-// CUDA's built-ins, and the GPU-only part of kernels/prelude/cuda.h, for a host compiler. It includes no
+// CUDA's built-ins, and the GPU-only parts of kernels/prelude/, for a host compiler. It includes no
 // system header, because parsing one would take longer than the kernel.
 extern "C" {
 #include "kernel.h"
@@ -93,6 +93,37 @@ template <typename T, int N> inline void otc_load(T (&to)[N], const T *from) {
 template <typename T, int N> inline void otc_store(T *to, const T (&from)[N]) {
   otc_require_vector<T, N>(to);
   otc_move_vector<T, N>(to, from);
+}
+
+// Threads take turns, so each step is atomic and seen at once.
+inline void __threadfence() {}
+inline unsigned atomicInc(unsigned *counter, unsigned most) {
+  unsigned before = *counter;
+  *counter = before >= most ? 0 : before + 1;
+  return before;
+}
+
+inline void otc_let_next_start() {}
+inline void otc_prefetch(const void *) {}
+#define otc_wait_for_previous otc_double_wait_for_previous
+#define otc_shared_memory otc_double_shared_memory
+#define otc_end_copy_group otc_double_end_copy_group
+template <int PENDING> inline void otc_wait_for_copies() { otc_double_wait_for_copies(PENDING); }
+
+inline void otc_start_copy(void *to, const void *from, int bytes) {
+  alignas(16) char read[16] = {};
+  otc_require_vector<char, 16>((const char *)from);
+  if (bytes == 16) otc_move_vector<long long, 2>((long long *)read, (const long long *)from);
+  for (int i = 0; bytes < 16 && i < bytes; i++) read[i] = ((const char *)from)[i];
+  otc_double_start_copy(to, read);
+}
+
+template <bool TRANSPOSED> inline void otc_load_fragments(unsigned (&to)[4], const unsigned short *row) {
+  otc_double_load_fragments(to, row, TRANSPOSED);
+}
+
+template <bool BRAIN> inline void otc_mma(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  otc_double_mma(c, a, b0, b1, BRAIN);
 }
 
 template <typename T> constexpr unsigned char otc_kind = OTC_DOUBLE_NUMBER;

@@ -55,11 +55,15 @@ typedef struct {
 /* The host memory of the whole allocation that a device pointer lies in or ends. */
 gpu_span gpu_allocation(const char *who, const void *device_pointer);
 
+/* Whether any kernel has been given that allocation to write. */
+bool *gpu_has_kernel_writer(const char *who, const void *device_pointer);
+
 /* Its module and each enqueued launch hold a reference, so that a graph can find its module gone. */
 struct CUfunc_st {
   struct CUfunc_st *next;
   const otc_double_kernel *kernel;
   atomic_int references;
+  unsigned shared_limit; /* of dynamic shared memory, if it has been raised */
   otc_double_progress uses;
   char name[];
 };
@@ -71,7 +75,7 @@ void gpu_release_function(CUfunction function);
 typedef struct {
   const char *name;
   const otc_double_kernel *kernel;
-  unsigned blocks, threads;
+  unsigned blocks, threads, shared_bytes;
   void *arguments[GPU_MAX_ARGUMENTS]; /* host pointers */
   gpu_span allocations[GPU_MAX_ARGUMENTS];
 } gpu_launch;
@@ -80,6 +84,10 @@ typedef struct {
 void gpu_run_grid(const gpu_launch *launch, bool descending);
 /* Runs that many blocks, spread over the grid and rounded up to whole clusters, and returns how many ran. */
 unsigned gpu_run_sample(const gpu_launch *launch, unsigned blocks);
+/* Runs the first block's threads up to their wait for the previous kernel. */
+void gpu_run_until_wait(const gpu_launch *launch);
+/* Stops a thread until its whole warp is there. `operate` then gets what each lane has brought. */
+void gpu_join_warp(int line, void *brought, void (*operate)(void *const lanes[GPU_WARP]));
 /* If the calling thread is inside a kernel, says where on standard error. */
 void gpu_print_position(void);
 #define GPU_FAULT(...) (gpu_print_position(), otc_double_violation(__VA_ARGS__))
@@ -99,6 +107,13 @@ void gpu_shared_begin_cluster(const otc_double_kernel *kernel);
 /* Makes the kernel's __shared__ variables those of a block that starts or resumes. */
 void gpu_shared_enter(unsigned rank);
 void gpu_shared_leave(bool ended);
+
+/* The dynamic shared memory of each block from now on. */
+void gpu_set_dynamic_shared(size_t bytes);
+/* It is a violation unless 16 aligned bytes of that are there. */
+void gpu_require_shared_row(const char *who, const void *address);
+/* Forgets a thread's asynchronous copies. */
+void gpu_drop_copies(void);
 
 static inline unsigned gpu_cluster_blocks(const otc_double_kernel *kernel) {
   return kernel->cluster_blocks ? kernel->cluster_blocks : 1;

@@ -4,6 +4,7 @@
 #include "tests/gpu/simulator/fiber.h"
 #include "tests/gpu/simulator/gpu.h"
 
+#include <setjmp.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -11,8 +12,9 @@
 /* Room for a sanitizer's report. The odd size spreads the stacks' tops over the cache. */
 enum { STACK_BYTES = (1 << 18) + 832 };
 
-typedef enum { AT_SHUFFLE, AT_BARRIER, AT_CLUSTER_BARRIER, FINISHED } stop;
+typedef enum { AT_SHUFFLE, AT_WARP_OPERATION, AT_BARRIER, AT_CLUSTER_BARRIER, FINISHED } stop;
 static const char *const stop_names[] = {[AT_SHUFFLE] = "a shuffle",
+                                         [AT_WARP_OPERATION] = "an ldmatrix or mma",
                                          [AT_BARRIER] = "a barrier",
                                          [AT_CLUSTER_BARRIER] = "a cluster barrier",
                                          [FINISHED] = "the end"};
@@ -22,6 +24,8 @@ typedef struct {
   int line, lane_xor;
   bool arrived; /* at a cluster barrier, for which it has yet to wait */
   uint64_t sent, received;
+  void *brought;
+  void (*operate)(void *const lanes[GPU_WARP]);
   fiber fiber;
 } thread;
 
@@ -39,11 +43,12 @@ static thread *threads; /* of the block that runs */
 static fiber scheduler;
 static thread *current; /* NULL for a thread that runs on the scheduler's stack */
 static _Thread_local bool in_kernel;
+static jmp_buf *early_start; /* NULL unless the previous kernel may still be running */
 
 void gpu_print_position(void) {
   if (in_kernel)
-    dprintf(2, "simulated GPU: in kernel %s, block %u, thread %u\n", launch.name, otc_double_block.x,
-            otc_double_thread.x);
+    dprintf(2, "simulated GPU: in kernel %s, block %u, thread %u%s\n", launch.name, otc_double_block.x,
+            otc_double_thread.x, early_start ? ", before its wait for the previous kernel" : "");
 }
 
 static void wait_at(stop where, int line) {
@@ -82,6 +87,16 @@ unsigned long long otc_double_shuffle(int line, unsigned mask, unsigned long lon
   return self->received;
 }
 
+void gpu_join_warp(int line, void *brought, void (*operate)(void *const lanes[GPU_WARP])) {
+  threads[otc_double_thread.x].brought = brought;
+  threads[otc_double_thread.x].operate = operate;
+  wait_at(AT_WARP_OPERATION, line);
+}
+
+void otc_double_wait_for_previous(void) {
+  if (early_start) longjmp(*early_start, 1);
+}
+
 void otc_double_misaligned(const void *address, unsigned long alignment) {
   GPU_FAULT("misaligned vector access: the address is %lu past a multiple of %lu",
             (uintptr_t)address % alignment, alignment);
@@ -89,6 +104,7 @@ void otc_double_misaligned(const void *address, unsigned long alignment) {
 
 static void run_thread(void) {
   threads[otc_double_thread.x].arrived = false;
+  gpu_drop_copies();
   launch.kernel->run(launch.arguments);
 }
 
@@ -144,8 +160,13 @@ static const thread *run_warp(thread *warp, bool starting) {
       require_together(first, &warp[nth(lane, GPU_WARP)]);
     }
     if (launch.kernel->traced) gpu_trace_join_lanes();
-    if (first->stop != AT_SHUFFLE) return first;
-    for (int lane = 0; lane < GPU_WARP; lane++) warp[lane].received = warp[lane ^ warp[lane].lane_xor].sent;
+    if (first->stop > AT_WARP_OPERATION) return first;
+    void *lanes[GPU_WARP];
+    for (int lane = 0; lane < GPU_WARP; lane++) {
+      warp[lane].received = warp[lane ^ warp[lane].lane_xor].sent;
+      lanes[lane] = warp[lane].brought;
+    }
+    if (first->stop == AT_WARP_OPERATION) first->operate(lanes);
     resume(first);
   }
 }
@@ -187,6 +208,7 @@ static void run_cluster(unsigned first_block, unsigned size) {
 static void run_clusters(const gpu_launch *l, bool descending, unsigned count, uint64_t stride) {
   launch = (__typeof__(launch)){l->name, l->kernel, l->arguments, l->threads / GPU_WARP, descending};
   unsigned size = gpu_cluster_blocks(l->kernel), clusters = l->blocks / size;
+  gpu_set_dynamic_shared(l->shared_bytes);
   in_kernel = true;
   for (unsigned i = 0; i < count; i++)
     run_cluster((unsigned)(nth(i, count) * stride % clusters) * size, size);
@@ -195,6 +217,28 @@ static void run_clusters(const gpu_launch *l, bool descending, unsigned count, u
 
 void gpu_run_grid(const gpu_launch *l, bool descending) {
   run_clusters(l, descending, l->blocks / gpu_cluster_blocks(l->kernel), 1);
+}
+
+static void run_thread_until_wait(void) {
+  jmp_buf at_wait;
+  early_start = &at_wait;
+  if (!setjmp(at_wait)) {
+    run_thread();
+    GPU_FAULT("it was launched to start early, but ends without a wait");
+  }
+  early_start = NULL;
+}
+
+void gpu_run_until_wait(const gpu_launch *l) {
+  run_clusters(l, false, 0, 1);
+  if (!threads_by_rank[0]) threads_by_rank[0] = create_threads();
+  threads = threads_by_rank[0];
+  gpu_shared_begin_cluster(l->kernel);
+  gpu_shared_enter(otc_double_block.x = 0);
+  in_kernel = true;
+  for (otc_double_thread.x = 0; otc_double_thread.x < l->threads; otc_double_thread.x++)
+    run_thread_until_wait();
+  in_kernel = false;
 }
 
 static unsigned common_divisor(unsigned a, unsigned b) { return b ? common_divisor(b, a % b) : a; }

@@ -36,3 +36,13 @@ OTC_DOUBLE_EXPORT void *otc_double_cluster_map(const void *variable, unsigned ra
 /* In a traced kernel, one instruction's part of a vector load or store. */
 OTC_DOUBLE_EXPORT void otc_double_move_word(void *to, const void *from, unsigned long bytes);
 OTC_DOUBLE_EXPORT void otc_double_misaligned(const void *address, unsigned long alignment);
+
+OTC_DOUBLE_EXPORT void otc_double_wait_for_previous(void);
+OTC_DOUBLE_EXPORT char *otc_double_shared_memory(void);
+/* 16 bytes, which have been read already. */
+OTC_DOUBLE_EXPORT void otc_double_start_copy(void *to, const void *bytes);
+OTC_DOUBLE_EXPORT void otc_double_end_copy_group(void);
+OTC_DOUBLE_EXPORT void otc_double_wait_for_copies(int pending);
+OTC_DOUBLE_EXPORT void otc_double_load_fragments(unsigned to[4], const void *row, int transposed);
+OTC_DOUBLE_EXPORT void otc_double_mma(float c[4], const unsigned a[4], unsigned b0, unsigned b1,
+                                      int is_bfloat16);

@@ -7,7 +7,8 @@
 /* What is enqueued. The driver copies a kernel's parameters when it is launched or captured. */
 typedef struct {
   CUfunction function;
-  unsigned blocks, threads;
+  unsigned blocks, threads, shared_bytes;
+  bool starts_early;
   void *pointers[GPU_MAX_ARGUMENTS]; /* the device's */
 } request;
 
@@ -46,17 +47,28 @@ static void run_both_ways(const gpu_launch *launch) {
   }
 }
 
+/* Until its wait, what any kernel writes is out of reach: the device's own addresses are not mapped on the
+ * host. */
+static void start_early(const request *r, gpu_launch launch) {
+  for (int i = 0; i < launch.kernel->argument_count; i++)
+    if (launch.allocations[i].memory && *gpu_has_kernel_writer(launch.name, r->pointers[i]))
+      launch.arguments[i] = r->pointers[i];
+  gpu_run_until_wait(&launch);
+}
+
 static void run_request(const void *enqueued) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   const request *r = enqueued;
-  gpu_launch launch = {r->function->name, gpu_kernel_of(r->function), r->blocks, r->threads};
+  gpu_launch launch = {r->function->name, gpu_kernel_of(r->function), r->blocks, r->threads, r->shared_bytes};
   for (int i = 0; i < launch.kernel->argument_count; i++) {
     launch.arguments[i] = r->pointers[i];
     if (!r->pointers[i] || launch.kernel->kinds[i] == OTC_DOUBLE_NUMBER) continue;
     launch.arguments[i] = otc_double_memory(launch.name, r->pointers[i], 0);
     launch.allocations[i] = gpu_allocation(launch.name, r->pointers[i]);
+    *gpu_has_kernel_writer(launch.name, r->pointers[i]) |= launch.kernel->kinds[i] == OTC_DOUBLE_WRITABLE;
   }
   pthread_mutex_lock(&lock);
+  if (r->starts_early && !launch.kernel->traced) start_early(r, launch);
   (launch.kernel->traced ? gpu_count_sectors : run_both_ways)(&launch);
   pthread_mutex_unlock(&lock);
 }
@@ -65,13 +77,29 @@ static void release_request(const void *enqueued) {
   gpu_release_function(((const request *)enqueued)->function);
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
-                        unsigned threads, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,
-                        CUstream stream, void **parameters, void **extra) {
+/* The larger is what every card from sm_80 on has. */
+enum { USUAL_SHARED_BYTES = 48 << 10, MOST_SHARED_BYTES = 99 << 10 };
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  otc_double_require_context(__func__);
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+    otc_double_violation("%s: attribute %d is not simulated", __func__, attribute);
+  if (value > MOST_SHARED_BYTES) return CUDA_ERROR_INVALID_VALUE;
+  function->shared_limit = (unsigned)value;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
+                          void **extra) {
   const char *name = function->name;
   const otc_double_kernel *kernel = gpu_kernel_of(function);
-  if (blocks_y != 1 || blocks_z != 1 || threads_y != 1 || threads_z != 1 || shared_bytes || extra)
-    otc_double_violation("kernel %s: only one dimension and static shared memory are simulated", name);
+  unsigned blocks = config->gridDimX, threads = config->blockDimX;
+  if (config->gridDimY != 1 || config->gridDimZ != 1 || config->blockDimY != 1 || config->blockDimZ != 1 ||
+      extra)
+    otc_double_violation("kernel %s: only one dimension is simulated", name);
+  if (config->sharedMemBytes > (function->shared_limit ? function->shared_limit : USUAL_SHARED_BYTES))
+    otc_double_violation("kernel %s: %u bytes of shared memory are more than it has been allowed", name,
+                         config->sharedMemBytes);
   if (blocks < 1 || blocks > INT32_MAX) otc_double_violation("kernel %s: a grid of %u blocks", name, blocks);
   if (kernel->cluster_blocks > GPU_MAX_CLUSTER)
     otc_double_violation("kernel %s: a cluster of %u blocks is not portable", name, kernel->cluster_blocks);
@@ -85,9 +113,14 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y,
   if (threads % GPU_WARP) otc_double_violation("kernel %s: %u threads are not whole warps", name, threads);
   if (kernel->argument_count > GPU_MAX_ARGUMENTS)
     otc_double_violation("kernel %s: over 4 KB of parameters", name);
-  request r = {function, blocks, threads};
+  request r = {function, blocks, threads, config->sharedMemBytes};
+  for (unsigned i = 0; i < config->numAttrs; i++) {
+    if (config->attrs[i].id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      otc_double_violation("kernel %s: launch attribute %d is not simulated", name, config->attrs[i].id);
+    r.starts_early = config->attrs[i].value.programmaticStreamSerializationAllowed;
+  }
   for (int i = 0; i < kernel->argument_count; i++) r.pointers[i] = *(void **)parameters[i];
   function->references++;
-  gpu_enqueue(__func__, stream, (otc_double_work){run_request, &r, sizeof r, release_request});
+  gpu_enqueue(__func__, config->hStream, (otc_double_work){run_request, &r, sizeof r, release_request});
   return CUDA_SUCCESS;
 }

@@ -23,6 +23,7 @@ enum { ALIGNMENT = 256, PAGE = 1 << 16, GAP = 1 << 26 };
 typedef struct {
   gpu_span span;
   otc_double_progress uses;
+  bool has_kernel_writer;
 } allocation;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -50,6 +51,10 @@ static gpu_span *find(const char *who, const void *device_pointer) {
 }
 
 gpu_span gpu_allocation(const char *who, const void *device_pointer) { return *find(who, device_pointer); }
+
+bool *gpu_has_kernel_writer(const char *who, const void *device_pointer) {
+  return &((allocation *)find(who, device_pointer))->has_kernel_writer;
+}
 
 void *otc_double_memory(const char *who, const void *device_pointer, size_t bytes) {
   const gpu_span *span = find(who, device_pointer);

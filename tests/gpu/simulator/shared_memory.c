@@ -2,6 +2,8 @@
  * cluster have theirs set aside, and that is where distributed shared memory points. */
 #include "tests/gpu/simulator/gpu.h"
 
+#include <string.h>
+
 #include <sanitizer/asan_interface.h>
 #include <stdint.h>
 
@@ -18,6 +20,8 @@ static const otc_double_kernel *kernel;
 static unsigned running;
 static life lives[GPU_MAX_CLUSTER];
 static _Alignas(ALIGNMENT) char set_aside[GPU_MAX_CLUSTER][ALIGNMENT + MAX_BYTES];
+
+static gpu_span dynamic;
 
 static size_t shared_bytes(void) { return (size_t)(kernel->shared_end - kernel->shared_begin); }
 static char *copy_of(unsigned rank) { return set_aside[rank] + (uintptr_t)kernel->shared_begin % ALIGNMENT; }
@@ -44,6 +48,7 @@ void gpu_shared_enter(unsigned rank) {
     copy(kernel->shared_begin, copy_of(rank));
   else
     clear(kernel->shared_begin);
+  if (lives[rank] != LIVE && dynamic.bytes) memset(dynamic.memory, GPU_UNWRITTEN, dynamic.bytes);
   lives[running = rank] = LIVE;
 }
 
@@ -52,6 +57,24 @@ void gpu_shared_leave(bool ended) {
   if (!ended) copy(copy_of(running), kernel->shared_begin);
   /* Another block may have mapped it earlier. */
   if (ended && kernel->cluster_blocks) __asan_poison_memory_region(copy_of(running), shared_bytes());
+}
+
+void gpu_set_dynamic_shared(size_t bytes) {
+  free(dynamic.memory);
+  dynamic = (gpu_span){NULL, bytes};
+  if (bytes && posix_memalign((void **)&dynamic.memory, ALIGNMENT, bytes))
+    otc_double_violation("the host is out of memory");
+}
+
+char *otc_double_shared_memory(void) {
+  if (kernel->cluster_blocks) GPU_FAULT("dynamic shared memory is not simulated in a cluster");
+  return dynamic.memory;
+}
+
+void gpu_require_shared_row(const char *who, const void *address) {
+  size_t offset = (uintptr_t)address - (uintptr_t)dynamic.memory;
+  if (offset >= dynamic.bytes || offset % GPU_WIDEST_ACCESS)
+    GPU_FAULT("%s needs 16 aligned bytes of dynamic shared memory", who);
 }
 
 unsigned otc_double_cluster_rank(void) { return running; }

@@ -1,0 +1,107 @@
+/* Gives each contraction to a library or to a tiled kernel. */
+#include "fusion/stages.h"
+#include "fusion/tiles/tiles.h"
+
+otc_tile_limit otc_tile_limit_of(const otc_target *target, otc_expr value) {
+  otc_tile_limit limit = OTC_TILES_FUSED;
+  for (const otc_origin *origin = value->origin; origin; origin = origin->next)
+    if (target->tile_limits[origin->node] > limit) limit = target->tile_limits[origin->node];
+  return limit;
+}
+
+bool otc_generates(const otc_target *target, otc_expr matmul, const char *name, bool by_default) {
+  otc_contraction_choices *choices = target->choices;
+  otc_digest key = otc_digest_int(otc_digest_text((otc_digest){0}, name), matmul->dtype);
+  for (int i = 0; i < 2; i++) {
+    const otc_shape *shape = &matmul->operands[i]->shape;
+    key = otc_digest_bytes(key, shape->dims, (size_t)shape->rank * sizeof *shape->dims);
+  }
+  otc_contraction_choice *made = choices->made.at;
+  while (made < OTC_END(choices->made) && !otc_digest_equal(made->key, key)) made++;
+  if (made == OTC_END(choices->made)) {
+    const bool *tuned = choices->tuned ? otc_table_get(choices->tuned, key) : NULL;
+    OTC_PUSH(choices->arena, choices->made,
+             {key, tuned ? *tuned : by_default, tuned != NULL,
+              otc_arena_printf(choices->arena, "%s_%06x", name, (unsigned)(key.low & 0xffffff))});
+    made = OTC_END(choices->made) - 1;
+  }
+  made->flops += 2.0 * (double)otc_typical_count(matmul) *
+                 (double)otc_size_typical(otc_size_from_end(matmul->operands[0], 1));
+  return made->is_generated;
+}
+
+/* What only goes into weights is computed with them, on the host. */
+static bool *find_run_time_values(otc_fusion *fusion) {
+  bool *needed = OTC_NEW(&fusion->arena, bool, fusion->graph->values.count);
+  for (int id = fusion->graph->values.count - 1; id >= 0; id--) {
+    const otc_uses *uses = &fusion->uses[id];
+    needed[id] = uses->output;
+    for (int i = 0; i < uses->users.count; i++) needed[id] = needed[id] || needed[uses->users.at[i]->id];
+    needed[id] = needed[id] && !otc_is_weight(fusion->graph->values.at[id]);
+  }
+  return needed;
+}
+
+static bool can_be_tiled(const otc_fusion *fusion, otc_expr value) {
+  return otc_compute_type(value->dtype) == OTC_F32 &&
+         otc_tile_limit_of(fusion->target, value) != OTC_TILES_NONE;
+}
+
+/* On a GPU, only what needs no tensor cores is known to beat the library. Narrow results would leave most of
+ * a processor's lanes idle. */
+static bool prefers_tiles(const otc_fusion *fusion, otc_expr matmul) {
+  enum { FEWEST_COLUMNS = 8 };
+  otc_product_shape shape = otc_product_shape_of(matmul);
+  if (fusion->graph->keep_nodes_apart || !can_be_tiled(fusion, matmul)) return false;
+  bool by_default = otc_has_weights(matmul) && shape.columns >= FEWEST_COLUMNS &&
+                    (!fusion->target->gpu || otc_are_few_rows(shape.rows));
+  return otc_generates(fusion->target, matmul, "matmul", by_default);
+}
+
+static otc_status match(otc_claims *claims, otc_expr value) {
+  otc_fusion *fusion = claims->fusion;
+  bool is_tiled =
+      value->kind == OTC_SOFTMAX_MATMUL || (value->kind == OTC_MATMUL && prefers_tiles(fusion, value));
+  if (!is_tiled) OTC_TRY(otc_match_call(fusion, value, claims->taken));
+  if (is_tiled || (!claims->taken[value->id] && value->kind == OTC_MATMUL && can_be_tiled(fusion, value)))
+    otc_add_tiled_product(claims, value);
+  return OTC_OK;
+}
+
+static otc_fallback fallback_for(const otc_fusion *fusion, otc_expr value) {
+  enum { FEWEST_FILTERS = 8 };
+  return value->kind == OTC_CONV && value->conv->groups == 1 && value->shape.dims[1] >= FEWEST_FILTERS &&
+                 can_be_tiled(fusion, value) && !fusion->graph->keep_nodes_apart
+             ? OTC_AS_MATMUL
+             : OTC_AS_REDUCTION;
+}
+
+otc_status otc_match_contractions(otc_fusion *fusion, otc_fallback **refused) {
+  int count = fusion->graph->values.count;
+  const otc_expr *values = fusion->graph->values.at;
+  const bool *needed = find_run_time_values(fusion);
+  otc_claims claims = {fusion, OTC_NEW(&fusion->arena, bool, count), OTC_NEW(&fusion->arena, int, count)};
+  otc_fallback *marks = OTC_NEW(&fusion->arena, otc_fallback, count);
+  *refused = NULL;
+  for (int id = 0; id < count; id++) {
+    if (!needed[id]) continue;
+    claims.latest[id] = otc_is_contraction(values[id]) ? id : 0;
+    for (int i = 0; i < values[id]->operand_count; i++)
+      claims.latest[id] = (int)otc_max_i64(claims.latest[id], claims.latest[values[id]->operands[i]->id]);
+    if (values[id]->kind == OTC_SOFTMAX_MATMUL)
+      claims.taken[otc_scores_of(values[id]->operands[0], fusion->uses)->id] = true;
+  }
+  for (int id = 0; id < count; id++)
+    if (needed[id] && otc_mark_stencil_convs(&claims, values[id], marks)) *refused = marks;
+  if (*refused) return OTC_OK;
+  for (int id = 0; id < count; id++) {
+    if (!needed[id] || !otc_is_contraction(values[id]) || claims.taken[id]) continue;
+    OTC_TRY(match(&claims, values[id]));
+    if (claims.taken[id]) continue;
+    marks[id] = fallback_for(fusion, values[id]);
+    *refused = marks;
+  }
+  for (int id = 0; id < count; id++)
+    if (needed[id]) otc_add_stencils(&claims, values[id]);
+  return OTC_OK;
+}

@@ -1,0 +1,197 @@
+/* Tiled C kernels: tiles on the stack, simd loops over them, and products in register tiles. */
+#include "kernels/emit/spelling.h"
+#include "kernels/emit/tiles.h"
+
+#include <inttypes.h>
+
+/* ---- Loops ---- */
+
+static int open_loop(otc_emitter *e, int position) {
+  const char *index = e->indices[otc_statement_of_tile(e, e->tile)->ranges.at[position].index] =
+      otc_index_at(e, position);
+  const otc_interval *along = &e->tile->along[position];
+  return otc_open(e, "for (offset %s = %s; %s < %s; %s++) {", index, along->begin, index,
+                  otc_spell_operand(&e->arena, along->end), index);
+}
+
+/* Opens those around the loop at `lanes`, and defines what does not change along that. */
+static int open_outer_loops(otc_emitter *e, int lanes) {
+  const otc_tc_statement *s = otc_statement_of_tile(e, e->tile);
+  int scope = e->defined.count;
+  for (int k = 0; k < lanes; k++) open_loop(e, k);
+  e->lanes = otc_lanes_along(e->tc, s->ranges.at[lanes].index, 0, &e->arena);
+  return scope;
+}
+
+static void close_loops(otc_emitter *e, int count, int scope) {
+  while (count--) otc_close(e, scope);
+}
+
+static void ask_for_simd(otc_emitter *e, const char *clause) {
+  if (!otc_needs_check(e, otc_statement_of_tile(e, e->tile))) otc_emit(e, "#pragma omp simd%s", clause);
+}
+
+static void elementwise(otc_emitter *e) {
+  const otc_tc_statement *s = otc_statement_of_tile(e, e->tile);
+  int last = s->ranges.count - 1, scope = open_outer_loops(e, last);
+  otc_hoist_from_statement(e, s);
+  ask_for_simd(e, "");
+  open_loop(e, last);
+  otc_emit_statement(e, s);
+  close_loops(e, last + 1, scope);
+}
+
+static void vote(otc_emitter *e, otc_point_printer *print) {
+  int last = otc_statement_of_tile(e, e->tile)->ranges.count - 1, scope = open_outer_loops(e, last);
+  open_loop(e, last);
+  print(e);
+  close_loops(e, last + 1, scope);
+}
+
+static const char *combined(otc_emitter *e, const char *term, const char *sum) {
+  const otc_tc_statement *s = otc_statement_of_tile(e, e->tile);
+  return otc_spell_call(&e->arena, otc_tc_update_fn(s->update), s->targets[0]->dtype,
+                        (const char *[]){term, sum});
+}
+
+static void accumulate(otc_emitter *e, const char *sum) {
+  const char *term =
+      otc_spell_operand(&e->arena, otc_value_of(e, otc_statement_of_tile(e, e->tile)->values[0]));
+  otc_emit(e, "%s = %s;", sum, combined(e, term, sum));
+}
+
+static void window(otc_emitter *e) {
+  const otc_tc_statement *s = otc_statement_of_tile(e, e->tile);
+  int rank = otc_rank_of_tile(e, e->tile), scope = open_outer_loops(e, rank - 1);
+  ask_for_simd(e, "");
+  int inner = open_loop(e, rank - 1);
+  otc_emit(e, "%s sum = %s;", otc_register_type(s->targets[0]->dtype), otc_identity_of(e, s));
+  for (int k = rank; k < s->ranges.count; k++) {
+    otc_emit(e, "#pragma GCC unroll %" PRId64, e->tile->along[k].most);
+    open_loop(e, k);
+  }
+  accumulate(e, "sum");
+  close_loops(e, s->ranges.count - rank, inner);
+  otc_emit(e, "%s = sum;", otc_element_of(e, s->targets[0]));
+  close_loops(e, rank, scope);
+}
+
+static void row_reduction(otc_emitter *e) {
+  enum { LANES = 32 };
+  const otc_tc_statement *s = otc_statement_of_tile(e, e->tile);
+  int last = s->ranges.count - 1, scope = open_outer_loops(e, last);
+  const char *index = e->indices[s->ranges.at[last].index] = otc_index_at(e, last),
+             *end = e->tile->along[last].end;
+  otc_hoist_from_statement(e, s);
+  otc_emit(e, "_Alignas(64) %s sums[%d];", otc_register_type(s->targets[0]->dtype), LANES);
+  otc_emit(e, "for (int lane = 0; lane < %d; lane++) sums[lane] = %s;", LANES, otc_identity_of(e, s));
+  for (int is_tail = 0; is_tail < 2; is_tail++) {
+    int strips =
+        is_tail ? otc_open(e, "{")
+                : otc_open(e, "for (offset first = 0; first + %d <= %s; first += %d) {", LANES, end, LANES);
+    if (is_tail) otc_emit(e, "const offset first = %s / %d * %d;", end, LANES, LANES);
+    ask_for_simd(e, "");
+    otc_open(e, "for (offset lane = 0; lane < %s; lane++) {",
+             is_tail ? OTC_TEXT(e, "%s - first", end) : OTC_TEXT(e, "%d", LANES));
+    otc_emit(e, "const offset %s = first + lane;", index);
+    accumulate(e, "sums[lane]");
+    close_loops(e, 2, strips);
+  }
+  for (int half = LANES / 2; half; half /= 2)
+    otc_emit(e, "for (int lane = 0; lane < %d; lane++) sums[lane] = %s;", half,
+             combined(e, "sums[lane]", OTC_TEXT(e, "sums[lane + %d]", half)));
+  otc_emit(e, "%s = sums[0];", otc_element_of(e, s->targets[0]));
+  close_loops(e, last, scope);
+}
+
+/* ---- Products ---- */
+
+/* The widest of those that leave the fewest lanes idle. */
+static int register_tile_width(int64_t columns) {
+  enum { WIDEST = 64 };
+  int best = WIDEST;
+  for (int width = WIDEST - OTC_PANEL; width >= (columns > OTC_PANEL ? 2 : 1) * OTC_PANEL; width -= OTC_PANEL)
+    if (otc_ceil_div(columns, width) * width < otc_ceil_div(columns, best) * best) best = width;
+  return best;
+}
+
+/* A function, since the parts and tiles of a kernel would each take a while to compile. */
+static void define_product(otc_emitter *e, const otc_tile *tile) {
+  enum { RUN = 256, STRIDED_RUN = 32, FEW_ROWS = 16 };
+  const otc_stage *stage = otc_stage_of(e, tile);
+  const otc_tc_expr *right = otc_statement_of_tile(e, tile)->values[0]->args[1];
+  int rows = otc_rows_position(e);
+  bool streams = stage->strides[1] && tile->along[rows].most <= FEW_ROWS;
+  const char *panel =
+      stage->is_constant
+          ? OTC_TEXT(e, "%" PRId64,
+                     otc_tensor_count(e->tc, right->id) /
+                         otc_ceil_div(
+                             e->tc->sizes.at[otc_statement_of_tile(e, tile)->ranges.at[rows + 1].index].value,
+                             OTC_PANEL))
+          : "OTC_PANEL";
+  int scope = otc_open(e,
+                       "OTC_CALLED void %s_S%d(float *c, const float *a, const void *b, int64 c_row, int64 "
+                       "a_row, int64 b_term, int64 rows, int64 columns, int64 terms, int accumulates) {",
+                       e->tc->name, tile->statement);
+  otc_emit(e,
+           "otc_multiply%s((otc_product){c, a, b, c_row, a_row, b_term, %s, rows, columns, terms, "
+           "accumulates, OTC_AS_%s, %d, %d, %d});",
+           stage->has_contiguous_terms ? "_transposed" : "", panel, otc_memory_type(right->dtype),
+           register_tile_width(tile->along[rows + 1].most), streams ? STRIDED_RUN : RUN,
+           stage->is_constant || streams);
+  otc_close(e, scope);
+}
+
+static void product(otc_emitter *e) {
+  const otc_tile *tile = e->tile;
+  int rows = otc_rows_position(e);
+  const char *terms = otc_length_of(e, tile, rows + 2), *name = otc_name_of_tile(e, tile);
+  for (int k = rows + 3; k < otc_statement_of_tile(e, tile)->ranges.count; k++)
+    terms = OTC_TEXT(e, "%s * %s", terms, otc_length_of(e, tile, k));
+  otc_matrix a = otc_operand_of(e, 0), b = otc_operand_of(e, 1);
+  bool follows_softmax = tile->accumulates && e->mapping->stages->softmax >= 0;
+  const char *sizes = OTC_TEXT(e, "%s, %s", otc_length_of(e, tile, rows), otc_length_of(e, tile, rows + 1));
+  if (follows_softmax)
+    otc_emit(e, "if (run) otc_scale_rows(%s, %" PRId64 ", %s, %s);", name, otc_pitch_of(e, tile, rows), sizes,
+             otc_softmax_tiles_of(e).keep);
+  otc_emit(e, "%s_S%d(%s, %s, %s, %" PRId64 ", %s, %s, %s, %s, %s);", e->tc->name, tile->statement, name,
+           a.address, b.address, otc_pitch_of(e, tile, rows), a.stride, b.stride, sizes, terms,
+           follows_softmax     ? "1"
+           : tile->accumulates ? "run > 0"
+                               : "0");
+}
+
+static void softmax(otc_emitter *e) {
+  otc_softmax_tiles t = otc_softmax_tiles_of(e);
+  int rows = otc_rows_position(e);
+  otc_emit(e, "otc_softmax_run(%s, %" PRId64 ", %s, %s, %s, %s, %s);", otc_name_of_tile(e, t.scores),
+           otc_pitch_of(e, t.scores, rows), otc_length_of(e, t.top, rows), otc_length_of(e, t.top, rows + 1),
+           otc_name_of_tile(e, t.top), t.keep, otc_name_of_tile(e, t.sum));
+}
+
+/* ---- The dialect ---- */
+
+static void begin(otc_emitter *e) {
+  const otc_stages *stages = e->mapping->stages;
+  for (int statement = 0; statement < e->tc->statements.count; statement++)
+    if (stages->at[statement].kind == OTC_PRODUCT_STAGE)
+      define_product(e, otc_tile_of_statement(&e->mapping->tiling->parts[0], statement));
+  otc_open_c_kernel(e);
+  otc_emit(e, "_Alignas(64) float memory[%" PRId64 "];", e->mapping->tiling->bytes / (int64_t)sizeof(float));
+  otc_emit(e, "char *tiles = (char *)memory;");
+}
+
+static void nothing(otc_emitter *e) { (void)e; }
+
+static void stage(otc_emitter *e) {
+  switch (otc_stage_of(e, e->tile)->kind) {
+  case OTC_ROW_STAGE: row_reduction(e); break;
+  case OTC_WINDOW_STAGE: window(e); break;
+  case OTC_PRODUCT_STAGE: product(e); break;
+  case OTC_SOFTMAX_STAGE: softmax(e); break;
+  default: elementwise(e); break;
+  }
+}
+
+const otc_tile_dialect otc_c_tiles = {"block", NULL, begin, nothing, nothing, nothing, stage, vote};
