@@ -17,6 +17,7 @@ enum {
   KEY_STRICT_NAN,
   KEY_FINITE_MATH,
   KEY_SYMBOLIC,
+  KEY_CARRY,
   KEY_MAPPING,
   KEY_TUNING,
   KEY_BUDGET,
@@ -36,6 +37,7 @@ enum {
   KEY_WARMUP,
   KEY_ITERATIONS,
   KEY_COMPARE_UNFUSED,
+  KEY_DECODE,
   KEY_CSV,
   KEY_TRACE,
   KEY_HTML,
@@ -138,6 +140,7 @@ static const struct argp_option session_options[] = {
     {"threads", KEY_THREADS, "N", 0, "CPU threads (default: one per core)"},
     {"no-fuse", KEY_NO_FUSE, NULL, 0, "No step spans two ONNX nodes; constants and shapes still fold"},
     {"symbolic", KEY_SYMBOLIC, NULL, 0, "Compile for a range of sizes, as the library and `test` do"},
+    {"carry", KEY_CARRY, NULL, 0, "Compile for a session that carries each present to its past, in place"},
     {"finite-math", KEY_FINITE_MATH, NULL, 0, "Allow library epilogues that turn a NaN into a number"},
     {"strict-nan", KEY_STRICT_NAN, NULL, 0,
      "Keep every NaN (the default), also in a bundle with --finite-math"},
@@ -159,6 +162,7 @@ static error_t parse_session_option(int key, char *value, struct argp_state *sta
   case KEY_THREADS: out->session.threads = (int)number(state, "--threads", 1, 1024, value); break;
   case KEY_NO_FUSE: out->session.no_fuse = true; break;
   case KEY_STRICT_NAN: out->session.strict_nan = true; break;
+  case KEY_CARRY: out->carries = true; break;
   case KEY_SYMBOLIC:
     out->session.fixed_sizes = false;
     out->unset_size = 8; /* 1 would be compiled as a number */
@@ -257,6 +261,7 @@ static const struct argp_option inspect_options[] = {
 static const struct argp_option bench_options[] = {
     {"warmup", KEY_WARMUP, "N", 0, "Untimed runs first (default: 5)"},
     {"iterations", KEY_ITERATIONS, "N", 0, "Timed runs (default: 20)"},
+    {"decode", KEY_DECODE, "N", 0, "Time a prompt and then N tokens, with the cache carried"},
     {"compare-unfused", KEY_COMPARE_UNFUSED, NULL, 0,
      "Also time the model with --no-fuse, and show what each step gained"},
     {"csv", KEY_CSV, "FILE", 0, "Write a row for each step"},
@@ -286,6 +291,10 @@ static void check_complete(const arguments *parsed, struct argp_state *state) {
   if (parsed->command == export_command && !parsed->bundle_file) argp_error(state, "no -o FILE is given");
   if (parsed->output_format && !parsed->output_folder)
     argp_error(state, "--output-format needs --output-dir");
+  if (parsed->decoded_tokens &&
+      (parsed->compare_unfused || parsed->csv_file || parsed->trace_file || parsed->html_file))
+    argp_error(state,
+               "--decode times no single steps, so it takes no --compare-unfused, --csv, --trace or --html");
   if (parsed->compare_unfused && parsed->session.no_fuse)
     argp_error(state, "give --compare-unfused or --no-fuse, not both");
 }
@@ -306,6 +315,7 @@ static error_t parse_command_option(int key, char *value, struct argp_state *sta
   case KEY_STAGE: out->stage = choice(state, "--stage", STAGES, value); break;
   case KEY_WARMUP: out->warmup = (int)number(state, "--warmup", 0, MAX_RUNS, value); break;
   case KEY_ITERATIONS: out->iterations = (int)number(state, "--iterations", 1, MAX_RUNS, value); break;
+  case KEY_DECODE: out->decoded_tokens = (int)number(state, "--decode", 1, MAX_RUNS, value); break;
   case KEY_COMPARE_UNFUSED: out->compare_unfused = true; break;
   case KEY_CSV: out->csv_file = require(*value, state, "--csv", "a file", value); break;
   case KEY_TRACE: out->trace_file = require(*value, state, "--trace", "a file", value); break;

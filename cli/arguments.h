@@ -21,6 +21,7 @@ typedef struct arguments {
   uint64_t seed;
   int64_t unset_size; /* what a symbolic size that nothing sets is; 0 for 1 */
   bool needs_only_shapes;
+  bool carries; /* each present to its past */
 
   string_list targets; /* likewise; the last is also the session's */
   const char *bundle_file;
@@ -33,6 +34,7 @@ typedef struct arguments {
   double budget; /* in seconds */
   int warmup, iterations;
   bool compare_unfused;
+  int decoded_tokens; /* 0 unless it is timed as a decoder */
   const char *csv_file, *trace_file, *html_file;
 } arguments;
 

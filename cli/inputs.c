@@ -175,10 +175,23 @@ bool load_requested_model(const arguments *request, otc_model **out) {
   return true;
 }
 
+static bool carry_presents(const otc_model *model, otc_session *session) {
+  const otc_port *output;
+  bool has_any = false;
+  for (size_t i = 0; (output = otc_model_output(model, i)); i++) {
+    const otc_port *past = otc_model_past_of(model, i);
+    if (past && !check(otc_session_carry(session, output->name, past->name))) return false;
+    has_any |= past != NULL;
+  }
+  return has_any || fail("the model has no cache: no output is named after an input, as 'present.0.key' is "
+                         "after 'past_key_values.0.key'");
+}
+
 bool with_inputs_bound(const otc_model *model, otc_session *session, const arguments *request,
                        session_action *action, void *context) {
   bound_inputs inputs = list_inputs(model, session);
-  bool ok = bind_requested(&inputs, model, request) && action(model, session, request, context);
+  bool ok = (!request->carries || carry_presents(model, session)) &&
+            bind_requested(&inputs, model, request) && action(model, session, request, context);
   release_inputs(&inputs);
   return ok;
 }

@@ -94,6 +94,9 @@ const otc_port *otc_model_input(const otc_model *model, size_t index);
 const otc_port *otc_model_output(const otc_model *model, size_t index);
 const otc_unsupported *otc_model_unsupported(const otc_model *model, size_t index);
 const otc_exported *otc_model_exported(const otc_model *model, size_t index);
+/* The input that an output is the next value of, by their names: "past_key_values.0.key" for "present.0.key".
+ * NULL if there is none, or more than one. */
+const otc_port *otc_model_past_of(const otc_model *model, size_t output);
 
 /* ---- Sessions ---- */
 
@@ -134,6 +137,7 @@ typedef struct {
   size_t node_count;
   int64_t bytes;              /* its inputs and outputs, each counted once */
   const char *options_origin; /* of a kernel: "heuristic", "tuned" or "user"; else NULL */
+  int64_t bytes_touched;      /* `bytes`, less those that a gather or slice cannot reach */
 } otc_step_info;
 
 /* The model must outlive the session. `options` may be NULL. */
@@ -156,7 +160,8 @@ otc_status otc_session_bind_random(otc_session *session, const char *name, int r
                                    uint64_t seed);
 
 /* After each run, binds an output to an input without moving it from the device, as a decoder's cache needs.
- * On a GPU otc_session_output then gives device memory for it. An `input` of NULL ends that. */
+ * One that only adds to that input, or scatters into it, is updated in place; asking otc_session_output for
+ * it may then take a copy. On a GPU that gives device memory. An `input` of NULL ends the carrying. */
 otc_status otc_session_carry(otc_session *session, const char *output, const char *input);
 
 /* Plans for the bound inputs. Steps and output shapes are then known. It compiles nothing, unless those
@@ -269,6 +274,8 @@ otc_status otc_session_profile(otc_session *session, int warmup, int iterations,
  * not have. The first counts the bytes that a large copy reads and writes. The second times the library's
  * square matmul, at the session's precision. */
 otc_status otc_session_measure_copy(otc_session *session, double *bytes_per_second);
+/* The same for reading alone. On a GPU that is taken to be a copy's rate. */
+otc_status otc_session_measure_read(otc_session *session, double *bytes_per_second);
 otc_status otc_session_measure_matmul(otc_session *session, DLDataType type, double *flops_per_second);
 
 #pragma GCC visibility pop

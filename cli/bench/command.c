@@ -1,5 +1,6 @@
 /* onnx-tc bench */
 #include "../inputs.h"
+#include "decoder.h"
 #include "formats.h"
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,7 @@ typedef struct {
   json_t *code; /* for the page: each step's "tc" and "source" */
 } findings;
 
-static double now_ms(void) {
+double now_ms(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
@@ -108,6 +109,7 @@ static bool publish(const findings *found, const arguments *request) {
 }
 
 bool bench_command(const arguments *request) {
+  if (request->decoded_tokens) return bench_decoder(request);
   const char *path = request->paths.items[0];
   otc_model *model;
   double start = now_ms();

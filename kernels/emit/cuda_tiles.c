@@ -30,7 +30,6 @@ static const char *open_points(otc_emitter *e, int rank, int sharers, bool pads)
   for (int k = 0; k < rank; k++)
     below *= counts[k] =
         pads && k >= otc_rows_position(e) ? in_panels(e->tile->along[k].most) : e->tile->along[k].most;
-  e->lanes = otc_lanes_along(e->tc, -1, 0, &e->arena);
   if (sharers == 1) otc_emit(e, "#pragma unroll 4");
   otc_open(e, "for (position at = threadIdx.x / %d; at < %" PRId64 "; at += %d) {", sharers, below,
            OTC_TILED_THREADS / sharers);

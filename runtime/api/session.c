@@ -301,12 +301,22 @@ otc_status otc_session_profile(otc_session *session, int warmup, int iterations,
   return OTC_OK;
 }
 
-otc_status otc_session_measure_copy(otc_session *session, double *bytes_per_second) {
-  OTC_REQUIRE(session && bytes_per_second);
+static otc_status measure_bandwidth(otc_session *session, bool only_reads, double *bytes_per_second) {
   *bytes_per_second = 0;
   OTC_TRY(require_device(&session->engine));
-  OTC_TRY(otc_measure_copy(&session->engine, bytes_per_second), "measuring the copy bandwidth");
+  OTC_TRY(otc_measure_copy(&session->engine, only_reads, bytes_per_second), "measuring the %s bandwidth",
+          only_reads ? "read" : "copy");
   return OTC_OK;
+}
+
+otc_status otc_session_measure_copy(otc_session *session, double *bytes_per_second) {
+  OTC_REQUIRE(session && bytes_per_second);
+  return measure_bandwidth(session, false, bytes_per_second);
+}
+
+otc_status otc_session_measure_read(otc_session *session, double *bytes_per_second) {
+  OTC_REQUIRE(session && bytes_per_second);
+  return measure_bandwidth(session, true, bytes_per_second);
 }
 
 otc_status otc_session_measure_matmul(otc_session *session, DLDataType type, double *flops_per_second) {

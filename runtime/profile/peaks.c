@@ -62,6 +62,7 @@ static const struct copy_kernel {
   const char *source;
   int threads;
   int64_t block_bytes;
+  int passes; /* over its bytes */
 } gpu_copy = {"extern \"C\" __global__ void __launch_bounds__(256) copy_probe(const float *x, float *y) {\n"
               "  int64 at = (int64)blockIdx.x * 4096 + threadIdx.x * 4;\n"
               "  float part[4][4];\n"
@@ -70,12 +71,24 @@ static const struct copy_kernel {
               "#pragma unroll\n"
               "  for (int i = 0; i < 4; i++) otc_store(y + at + i * 1024, part[i]);\n"
               "}\n",
-              256, 4096 * sizeof(float)},
+              256, 4096 * sizeof(float), 2},
   cpu_copy = {"void copy_probe(void *const *arguments, long long block) {\n"
               "  long long at = block * 262144;\n"
               "  __builtin_memcpy((char *)arguments[1] + at, (char *)arguments[0] + at, 262144);\n"
               "}\n",
-              1, 262144};
+              1, 262144, 2},
+  cpu_read = {"void copy_probe(void *const *arguments, long long block) {\n"
+              "  const otc_register *x = (const otc_register *)((char *)arguments[0] + block * 262144);\n"
+              "  enum { QUARTER = 65536 / sizeof *x };\n"
+              "  otc_register all = {0};\n"
+              "  for (int i = 0; i < QUARTER; i++)\n"
+              "    for (int part = 0; part < 4; part++) {\n"
+              "      __builtin_prefetch(&x[part * QUARTER + i + 4 * QUARTER], 0, 2);\n"
+              "      all |= x[part * QUARTER + i];\n"
+              "    }\n"
+              "  ((otc_register *)arguments[1])[block] = all;\n"
+              "}\n",
+              1, 262144, 1};
 
 static otc_status load_copy_kernel(otc_engine *engine, const struct copy_kernel *copy, void **kernel) {
   otc_device *device = engine->device;
@@ -101,8 +114,8 @@ static otc_status time_copy(probe *p, const void *noise, size_t bytes, double *m
 }
 
 /* The last size counts, not the best: the smaller ones fit in caches. */
-static otc_status measure_copy(otc_engine *engine, double *rate) {
-  const struct copy_kernel *copy = engine->target.gpu ? &gpu_copy : &cpu_copy;
+static otc_status measure_copy(otc_engine *engine, bool only_reads, double *rate) {
+  const struct copy_kernel *copy = engine->target.gpu ? &gpu_copy : only_reads ? &cpu_read : &cpu_copy;
   void *kernel, *noise = NULL;
   OTC_TRY(load_copy_kernel(engine, copy, &kernel));
   otc_status status = make_noise(OTC_F32, MIN_COPY_BYTES, &noise);
@@ -111,7 +124,7 @@ static otc_status measure_copy(otc_engine *engine, double *rate) {
     probe p = {engine->device, run_copy, .kernel = kernel,
                .launch = {bytes / copy->block_bytes, copy->threads, 2}};
     status = time_copy(&p, noise, (size_t)bytes, &ms);
-    if (!status) *rate = per_second(2.0 * (double)bytes, ms);
+    if (!status) *rate = per_second(copy->passes * (double)bytes, ms);
     free_memory(&p);
   }
   free(noise);
@@ -184,17 +197,18 @@ typedef struct {
   otc_engine *engine;
   otc_dtype type; /* of a matmul; none for a copy */
   double *rate;
+  bool only_reads;
 } measurement;
 
 static otc_status measure(void *context) {
   const measurement *m = context;
   if (m->type) return measure_matmul(m->engine, m->type, m->rate);
-  return otc_can_compile(m->engine) ? measure_copy(m->engine, m->rate) : OTC_OK;
+  return otc_can_compile(m->engine) ? measure_copy(m->engine, m->only_reads, m->rate) : OTC_OK;
 }
 
-otc_status otc_measure_copy(otc_engine *engine, double *bytes_per_second) {
+otc_status otc_measure_copy(otc_engine *engine, bool only_reads, double *bytes_per_second) {
   if (!engine->device) return OTC_OK;
-  return otc_engine_do(engine, measure, &(measurement){engine, .rate = bytes_per_second});
+  return otc_engine_do(engine, measure, &(measurement){engine, .rate = bytes_per_second, only_reads});
 }
 
 otc_status otc_measure_matmul(otc_engine *engine, otc_dtype type, double *flops_per_second) {

@@ -27,7 +27,7 @@ static const DLTensor *shapes_of(otc_arena *arena, const otc_plan *plan, otc_buf
 
 static void describe_steps(otc_arena *arena, const otc_plan *plan, otc_step_profile *described) {
   for (const otc_plan_step *s = plan->steps.at; s < OTC_END(plan->steps); s++, described++) {
-    described->bytes_touched = otc_min_i64(otc_step_traffic(s), s->info.bytes);
+    described->bytes_touched = otc_min_i64(s->info.bytes_touched, s->info.bytes);
     described->flops = otc_step_flops(s);
     described->inputs = shapes_of(arena, plan, s->code->reads);
     described->input_count = (size_t)s->code->reads.count;

@@ -116,8 +116,3 @@ int64_t otc_step_flops(const otc_plan_step *s) {
   otc_restore_symbols(s->plan);
   return s->call ? otc_call_flops(s->call) : otc_size_value(s->code->flops);
 }
-
-int64_t otc_step_traffic(const otc_plan_step *s) {
-  otc_restore_symbols(s->plan);
-  return s->call ? otc_call_traffic(s->call) : otc_size_value(s->code->traffic);
-}

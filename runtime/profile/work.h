@@ -11,4 +11,3 @@ int64_t otc_step_flops(const otc_plan_step *step);
 /* Bounds on the bytes that it touches, which for a gather or a slice are fewer than its tensors hold. */
 int64_t otc_call_traffic(const otc_call *call);
 otc_size otc_kernel_traffic(const otc_tc *tc);
-int64_t otc_step_traffic(const otc_plan_step *step);

@@ -90,6 +90,7 @@ bool otc_rebind_plan(otc_plan *plan) {
   for (otc_plan_step *step = plan->steps.at; step < OTC_END(plan->steps); step++) {
     step->info.bytes = otc_size_value(step->code->info.bytes);
     if (!step->code->reads_sizes) continue;
+    step->info.bytes_touched = otc_size_value(step->code->traffic);
     *next++ = otc_size_value(step->code->blocks);
     step->sizes = next;
     for (int i = 0; i < step->code->sizes.count; i++) *next++ = otc_size_value(step->code->sizes.at[i]);

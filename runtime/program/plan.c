@@ -1,6 +1,8 @@
 /* Makes a plan from a program by evaluating its sizes. Nothing is built, fused or lowered again. */
 #include "runtime/program/plan.h"
 
+#include "runtime/profile/work.h"
+
 #include "runtime/profile/clock.h"
 #include <stdlib.h>
 
@@ -98,6 +100,8 @@ static otc_status bind_steps(otc_plan *plan) {
       OTC_TRY(bind_call(plan, step));
     else
       bind_kernel(plan, step);
+    step->info.bytes_touched =
+        step->call ? otc_call_traffic(step->call) : otc_size_value(step->code->traffic);
   }
   return OTC_OK;
 }

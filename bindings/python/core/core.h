@@ -30,6 +30,8 @@ typedef struct {
   otc_session *session;
   PyObject *model, *notices;
   PyObject *input_names, *output_names; /* lists, in the model's order */
+  int *carried_to;                      /* by output: an input, or -1 */
+  bool *is_carried;                     /* by input: the last run has left it bound to an output */
   bool repeats_outputs;                 /* a name is listed twice */
   bool is_dynamic;                      /* it has had to run to find its shapes */
 } session_handle;
@@ -50,13 +52,14 @@ PyObject *new_array(DLTensor *tensor, size_t *bytes);
 
 /* ---- sessions.c ---- */
 
-/* Binds the inputs in a dict, and unbinds the others. */
+/* Binds the inputs in a dict, and unbinds the others that are not carried. */
 bool bind_feeds(session_handle *handle, PyObject *feeds, bool with_gpu_data);
 
 /* clang-format off */
 #define CORE_FUNCTIONS(X)                                                           \
   X(version) X(load) X(load_bytes) X(define) X(ports) X(is_bundle)                  \
   X(retype_as_bfloat16) X(open) X(describe) X(bind) X(plan) X(run) X(wait)          \
+  X(carry) X(pasts)                                                                 \
   X(compile) X(profile) X(tune) X(export_begin) X(export_add) X(export_finish)
 /* clang-format on */
 #define DECLARE(name) PyObject *core_##name(PyObject *module, PyObject *arguments);

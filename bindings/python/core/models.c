@@ -83,3 +83,15 @@ PyObject *core_is_bundle(PyObject *Py_UNUSED(module), PyObject *arguments) {
   if (!PyArg_ParseTuple(arguments, "O&", to_model, &model)) return NULL;
   return PyBool_FromLong(otc_model_exported(model, 0) != NULL);
 }
+
+PyObject *core_pasts(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  otc_model *model;
+  if (!PyArg_ParseTuple(arguments, "O&", to_model, &model)) return NULL;
+  PyObject *names = PyList_New(0);
+  bool ok = names;
+  for (size_t i = 0; ok && otc_model_output(model, i); i++) {
+    const otc_port *past = otc_model_past_of(model, i);
+    ok = append_item(names, text_of(past ? past->name : NULL));
+  }
+  return kept_if(ok, names);
+}

@@ -5,6 +5,7 @@ typedef struct {
   session_handle *handle;
   PyObject *feeds, *given, *allocate, *stream;
   PyObject *owners;  /* of the capsules */
+  PyObject *wanted;  /* the positions of the carried outputs that the caller asks for, or None */
   PyObject *results; /* by output: what was made for it, else None */
   Py_ssize_t count;
   bool gives_host_memory;
@@ -32,6 +33,19 @@ static PyObject *given_for(const run *r, Py_ssize_t index) {
                              : PyDict_GetItem(r->given, PyList_GetItem(r->handle->output_names, index));
 }
 
+/* A carried output stays in the session. */
+static bool is_left(const run *r, Py_ssize_t index) {
+  if (r->handle->carried_to[index] < 0 || given_for(r, index)) return false;
+  for (Py_ssize_t i = 0; r->wanted != Py_None && i < PyList_Size(r->wanted); i++)
+    if (PyLong_AsSsize_t(PyList_GetItem(r->wanted, i)) == index) return false;
+  return true;
+}
+
+static bool leave_output(const run *r, Py_ssize_t index) {
+  const char *name = PyUnicode_AsUTF8AndSize(PyList_GetItem(r->handle->output_names, index), NULL);
+  return name && succeeded(otc_session_bind_output(r->handle->session, name, NULL));
+}
+
 static bool bind_new_tensor(run *r, Py_ssize_t index) {
   Py_ssize_t first = first_namesake(r, index);
   if (first < index) return set_item(r->results, index, Py_NewRef(PyList_GetItem(r->results, first)));
@@ -50,6 +64,11 @@ static bool copy_out(run *r, Py_ssize_t index) {
   const DLTensor *result = otc_session_output(r->handle->session, (size_t)index);
   DLTensor copy = *result;
   size_t bytes;
+  if (is_on_gpu(result))
+    return PyErr_Format(error_type,
+                        "output '%S' is carried on the GPU, and its shape depends on the model's values; "
+                        "give `out` a tensor for it",
+                        PyList_GetItem(r->handle->output_names, index));
   if (!set_item(r->results, index, new_array(&copy, &bytes))) return false;
   if (bytes) WITHOUT_GIL(memcpy(copy.data, (const char *)result->data + result->byte_offset, bytes));
   return true;
@@ -66,7 +85,8 @@ static bool plan(run *r, bool *knows_shapes) {
   otc_status_free(status);
   /* Until now each run had all its outputs bound, so one that has data shows that planning ran the model. */
   for (Py_ssize_t i = 0; *knows_shapes && i < r->count; i++)
-    *knows_shapes = first_namesake(r, i) < i || !otc_session_output(session, (size_t)i)->data;
+    *knows_shapes =
+        first_namesake(r, i) < i || is_left(r, i) || !otc_session_output(session, (size_t)i)->data;
   return true;
 }
 
@@ -103,27 +123,31 @@ static bool perform(run *r) {
   bool all_given = true, knows_shapes = false;
   for (Py_ssize_t i = 0; i < r->count; i++) {
     PyList_SetItem(r->results, i, Py_NewRef(Py_None));
-    all_given &= given_for(r, i) != NULL;
+    all_given &= given_for(r, i) || is_left(r, i);
+    if (is_left(r, i) && !leave_output(r, i)) return false;
   }
   if (!all_given && !r->handle->is_dynamic && !plan(r, &knows_shapes)) return false;
   if ((!knows_shapes || r->stream != Py_None) && !bind_feeds(r->handle, r->feeds, true)) return false;
   for (Py_ssize_t i = 0; i < r->count; i++) {
     PyObject *given = given_for(r, i);
+    if (is_left(r, i)) continue;
     if (!(given ? bind_capsule(r, i, given) : knows_shapes ? bind_new_tensor(r, i) : bind_output(r, i, NULL)))
       return false;
   }
   if (!execute(r)) return false;
+  for (Py_ssize_t i = 0; i < r->count; i++)
+    if (r->handle->carried_to[i] >= 0) r->handle->is_carried[r->handle->carried_to[i]] = true;
   if (all_given || knows_shapes) return true;
   r->handle->is_dynamic = true; /* so that later calls do not run it twice */
   for (Py_ssize_t i = 0; i < r->count; i++)
-    if (!given_for(r, i) && !copy_out(r, i)) return false;
+    if (!given_for(r, i) && !is_left(r, i) && !copy_out(r, i)) return false;
   return true;
 }
 
 PyObject *core_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
-  run r = {.owners = Py_None};
-  if (!PyArg_ParseTuple(arguments, "O&O!OOO|O", to_session, &r.handle, &PyDict_Type, &r.feeds, &r.given,
-                        &r.allocate, &r.stream, &r.owners))
+  run r = {.owners = Py_None, .wanted = Py_None};
+  if (!PyArg_ParseTuple(arguments, "O&O!OOO|OO", to_session, &r.handle, &PyDict_Type, &r.feeds, &r.given,
+                        &r.allocate, &r.stream, &r.wanted, &r.owners))
     return NULL;
   r.count = PyList_Size(r.handle->output_names);
   r.results = PyList_New(r.count);

@@ -26,6 +26,8 @@ static void close_handle(session_handle *handle) {
   Py_XDECREF(handle->notices);
   Py_XDECREF(handle->input_names);
   Py_XDECREF(handle->output_names);
+  free(handle->carried_to);
+  free(handle->is_carried);
   free(handle);
 }
 
@@ -51,6 +53,11 @@ static bool open_handle(session_handle *handle, const otc_options *options) {
   if (!to_model(handle->model, &model) || !(handle->input_names = port_names(model, otc_model_input)) ||
       !(handle->output_names = port_names(model, otc_model_output)))
     return false;
+  size_t outputs = (size_t)PyList_Size(handle->output_names);
+  handle->carried_to = malloc((outputs + 1) * sizeof(int));
+  handle->is_carried = calloc((size_t)PyList_Size(handle->input_names) + 1, sizeof(bool));
+  if (!handle->carried_to || !handle->is_carried) return PyErr_NoMemory();
+  for (size_t i = 0; i < outputs; i++) handle->carried_to[i] = -1;
   PyObject *distinct = PySet_New(handle->output_names);
   if (!distinct) return false;
   handle->repeats_outputs = PySet_Size(distinct) < PyList_Size(handle->output_names);
@@ -134,6 +141,8 @@ bool bind_feeds(session_handle *handle, PyObject *feeds, bool with_gpu_data) {
   Py_ssize_t known = 0;
   for (Py_ssize_t i = 0; i < PyList_Size(handle->input_names); i++) {
     PyObject *key = PyList_GetItem(handle->input_names, i), *feed = PyDict_GetItem(feeds, key);
+    if (!feed && handle->is_carried[i]) continue;
+    handle->is_carried[i] = false;
     const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
     if (!name || !bind_feed(handle->session, name, feed, with_gpu_data, (uint64_t)i)) return false;
     known += feed != NULL;
@@ -172,4 +181,18 @@ PyObject *core_wait(PyObject *Py_UNUSED(module), PyObject *arguments) {
   otc_status status;
   WITHOUT_GIL(status = otc_session_wait(handle->session));
   return none_unless_failed(status);
+}
+
+PyObject *core_carry(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  session_handle *handle;
+  PyObject *output, *input;
+  if (!PyArg_ParseTuple(arguments, "O&UO:carry", to_session, &handle, &output, &input)) return NULL;
+  const char *from = PyUnicode_AsUTF8AndSize(output, NULL),
+             *to = input == Py_None ? NULL : PyUnicode_AsUTF8AndSize(input, NULL);
+  if (PyErr_Occurred() || !succeeded(otc_session_carry(handle->session, from, to))) return NULL;
+  int *carried_to = &handle->carried_to[PySequence_Index(handle->output_names, output)];
+  int position = to ? (int)PySequence_Index(handle->input_names, input) : -1;
+  if (*carried_to >= 0 && *carried_to != position) handle->is_carried[*carried_to] = false;
+  *carried_to = position;
+  Py_RETURN_NONE;
 }

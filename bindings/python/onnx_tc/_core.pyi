@@ -53,10 +53,11 @@ def run(
     given: Feeds | None,
     allocate: Callable[[Described], tuple[object, object]] | None,
     stream: int | None,
+    wanted: list[int] | None = None,
     owners: object = None,
     /,
 ) -> list[Any]:
-    """By output: None if it is given, else a tensor from `allocate`, which also returns its capsule.
+    """By output: None if it is given, or carried and not `wanted`; else a tensor from `allocate`, which also returns its capsule.
 
     Without `allocate`, or if the model must run to find its shapes, they are NumPy arrays.
     Tensors on a GPU need a stream. With one, it waits only if an output is on the host, and keeps
@@ -64,6 +65,8 @@ def run(
     Memory from `allocate` is not kept, so it must be reused only in that stream's order.
     """
 
+def carry(session: Handle, output: str, past: str | None, /) -> None: ...
+def pasts(model: Handle, /) -> list[str | None]: ...
 def wait(session: Handle, /) -> None: ...
 def compile(session: Handle, ranges: list[Range], /) -> None: ...
 def profile(session: Handle, warmup: int, iterations: int, /) -> tuple[list[float], list[Step]]: ...

@@ -60,6 +60,7 @@ class Session:
         self._options = (precision, threads, no_fuse, strict_nan, finite_math, fixed_sizes, seed)
         self._mapping = _encoded(json.dumps(mapping) if isinstance(mapping, dict) else mapping)
         self._tuning = _encoded(tuning)
+        self._carried: dict[str, str | None] = {}
         self._lock = threading.Lock()
         self._notices: list[str] = []
         self._handle = self._open(device, None)
@@ -107,15 +108,17 @@ class Session:
         positions = list(map(self._model.output_position, output_names)) if output_names else None
         feeds = _plain_arrays(input_feed) if out is None and stream is None else None
         if feeds is None:
-            results = self._run_any(input_feed, out or {}, stream)
+            results = self._run_any(input_feed, out or {}, stream, positions)
         else:
             with self._lock:
-                results = _core.run(self._handle, feeds, None, None, None)
+                results = _core.run(self._handle, feeds, None, None, None, positions)
         if self._notices:
             self._warn()
         return [results[position] for position in positions] if positions else results
 
-    def _run_any(self, inputs: Mapping[str, Any], out: Mapping[str, Any], stream: int | None) -> list[Any]:
+    def _run_any(
+        self, inputs: Mapping[str, Any], out: Mapping[str, Any], stream: int | None, wanted: list[int] | None
+    ) -> list[Any]:
         tensors = [*inputs.values(), *out.values()]
         gpu, memory = _tensors.gpu_of(tensors), None
         if any(map(_tensors.is_torch, tensors)):
@@ -138,7 +141,7 @@ class Session:
         given = {name: _tensors.capsule(name, value, None, stream, True) for name, value in out.items()}
         positions = list(map(self._model.output_position, out))
         with self._lock:
-            results = _core.run(self._handle, feeds, given, memory, stream, tensors)
+            results = _core.run(self._handle, feeds, given, memory, stream, wanted, tensors)
             if must_wait:
                 _core.wait(self._handle)
         if memory:
@@ -146,6 +149,25 @@ class Session:
         for position, tensor in zip(positions, out.values(), strict=True):
             results[position] = tensor
         return results
+
+    def carry(self, output: str | Mapping[str, str | None] | None = None, input: str | None = None) -> None:  # noqa: A002
+        """Feeds outputs to inputs of the next run, in place where they only grow, as a decoder's cache does.
+
+        It takes an output and its input, a mapping of those, or nothing to pair each present with its past by
+        name. An input of None ends that. A run that is given a carried input starts from that value, and a run
+        returns None for a carried output unless it is asked for by name.
+        """
+        if output is None:
+            names = [port.name for port in self._model.outputs]
+            output = {
+                name: past for name, past in zip(names, _core.pasts(self._model.handle), strict=True) if past
+            }
+            if not output:
+                raise _core.Error("no output is named after an input, so carry needs their names")
+        with self._lock:
+            for name, past in ({output: input} if isinstance(output, str) else output).items():
+                _core.carry(self._handle, name, past)
+                self._carried[name] = past
 
     def wait(self) -> None:
         """Waits for the runs on a stream, and raises their failure, such as an index out of range."""
@@ -185,6 +207,8 @@ class Session:
         named: list[str | None] = [targets] if isinstance(targets, str) else list(targets)
         for target in named or [None]:
             session = self._open(None if target else self.device, target)
+            for name, past in self._carried.items():
+                _core.carry(session, name, past)
             for one_set in inputs or [{}]:
                 with self._bound(session, one_set, dims):
                     _core.export_add(bundle, session, _ranges(dims))
