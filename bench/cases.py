@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from shutil import which
 
 import numpy as np
 from agreement import TOLERANCE
@@ -21,6 +22,8 @@ MODELS = {
     "vit": "ViT-B",
     "gpt2": "GPT-2",
 }
+# Of long_inputs.py. They are timed on the CPU only.
+LONG_INPUTS = {"smollm2-prompt": "SmolLM2-135M", "whisper-encoder": "Whisper-base's encoder"}
 # Two float16 runs of a deep model round differently in every layer.
 FLOAT16_MODEL_TOLERANCE = 5e-2
 FLOAT16_WORKLOAD_TOLERANCE = 5e-3
@@ -32,7 +35,7 @@ class UnavailableError(Exception):
 
 @dataclass(frozen=True)
 class Case:
-    name: str  # in WORKLOADS or MODELS
+    name: str  # in WORKLOADS, MODELS or LONG_INPUTS
     size: str  # one of SIZES, or "batch N"
     dtype: str
     model: str
@@ -41,7 +44,7 @@ class Case:
 
     @property
     def is_model(self) -> bool:
-        return self.name in MODELS
+        return self.name in MODELS | LONG_INPUTS
 
     @property
     def tolerance(self) -> float:
@@ -88,6 +91,19 @@ def exported(name: str, zoo: Path, size: str = "full") -> Path:
         if failed:
             raise UnavailableError(f"{name} could not be exported")
     return zoo / name
+
+
+def optimum_export(repository: str, names: list[str], exports: Path) -> list[str]:
+    folder = exports / repository.split("/")[1]
+    files = [folder / f"{name}.onnx" for name in names]
+    if not all(map(Path.exists, files)):
+        if not which("optimum-cli"):
+            raise UnavailableError(f"{folder} has no export, and there is no optimum-cli to make one")
+        if subprocess.run(
+            ["optimum-cli", "export", "onnx", "-m", repository, folder], check=False
+        ).returncode:
+            raise UnavailableError(f"{repository} could not be exported")
+    return list(map(str, files))
 
 
 def batch_of(name: str, sample: Array, batch: int) -> Array:

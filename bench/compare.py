@@ -14,7 +14,7 @@ from pathlib import Path
 
 import sections
 import tables
-from cases import MODELS
+from cases import LONG_INPUTS, MODELS
 from parts import PARTS, STREAM_NAMES, Part
 from race import COPY
 from runners import FINITE_MATH
@@ -44,7 +44,13 @@ def create_parser() -> argparse.ArgumentParser:
     add("--stream", nargs="+", choices=STREAM_NAMES, metavar="NAME", help=", ".join(STREAM_NAMES))
     add("--workload", nargs="+", choices=WORKLOADS, metavar="NAME", help=", ".join(WORKLOADS))
     add("--size", nargs="+", choices=SIZES)
-    add("--model", nargs="+", choices=MODELS, metavar="NAME", help=", ".join(MODELS))
+    add(
+        "--model",
+        nargs="+",
+        choices=MODELS | LONG_INPUTS,
+        metavar="NAME",
+        help=", ".join(MODELS | LONG_INPUTS),
+    )
     add("--batch", nargs="+", type=positive, metavar="N", help="default: 1, and on a GPU also 32")
     add("--threads", nargs="+", type=positive, metavar="N", help="default: 1 and 2")
     add("--peer", nargs="+", choices=tables.TITLES)
@@ -89,7 +95,7 @@ def parse_arguments() -> argparse.Namespace:
     if args.device != "cpu" and (
         "onnxruntime" in (args.peer or []) or {*args.parts} - {"workloads", "models"}
     ):
-        parser.error("onnxruntime, streams, startup, bundles and steps need --device cpu")
+        parser.error("onnxruntime, streams, decoders, startup, bundles and steps need --device cpu")
     if args.threads and max(args.threads) > len(os.sched_getaffinity(0)):
         parser.error("--threads asks for more cores than this process may use")
     if args.peer and {*args.peer} <= {COPY, FINITE_MATH}:

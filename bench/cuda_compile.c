@@ -1,7 +1,8 @@
 /* onnx-tc-cuda-compile MODEL ARCHITECTURE [NAME FILE]...
  *
  * Times what a cold start on a GPU does that needs none: loading the model, planning for sm_ARCHITECTURE and
- * compiling every kernel with NVRTC. ONNX_TC_CACHE should name an empty folder. */
+ * compiling every kernel with NVRTC. ONNX_TC_CACHE should name an empty folder, and MAPPING may give a
+ * mapping. */
 #include "kernels/compile/build.h"
 #include "runtime/session/session.h"
 
@@ -42,8 +43,10 @@ int main(int count, char **words) {
   otc_session *session;
   otc_text target = {0};
   otc_text_printf(&target, "sm_%s", words[ARCHITECTURE]);
-  require(otc_session_create(
-      model, &(otc_options){sizeof(otc_options), .target = target.data, .fixed_sizes = true}, &session));
+  require(otc_session_create(model,
+                             &(otc_options){sizeof(otc_options), .target = target.data, .fixed_sizes = true,
+                                            .mapping = getenv("MAPPING")},
+                             &session));
   for (int i = FIRST_INPUT; i < count; i += 2) {
     DLManagedTensor *tensor;
     const char *stored_name;

@@ -10,10 +10,11 @@ from functools import partial
 from pathlib import Path
 
 import bundles
+import decoding
 import startup
 import steps
 import tables
-from cases import MODELS, Case, UnavailableError, exported, model_case, require, workload_case
+from cases import LONG_INPUTS, MODELS, Case, UnavailableError, exported, model_case, require, workload_case
 from race import COPY, Result, race
 from runners import (
     ALLOCATOR,
@@ -150,21 +151,32 @@ class Part:
         }
         return self.compare("workloads", makers)
 
+    def zoo_models(self) -> list[str]:
+        return [name for name in self.args.model or MODELS if name in MODELS]
+
+    def long_case(self, name: str, scratch: Path) -> Case:
+        require("onnx")
+        case: Case = importlib.import_module("long_inputs").MAKERS[name](self.args.exports, scratch)
+        return case
+
     def models(self) -> str:
         args = self.args
         dtype, batches = ("float32", [1]) if args.device == "cpu" else ("float16", [1, 32])
         makers: CaseMakers = {
             f"{name}, batch {batch}": partial(model_case, name, batch, dtype, args.models)
-            for name in args.model or MODELS
+            for name in self.zoo_models()
             for batch in args.batch or batches
         }
+        for name in LONG_INPUTS:
+            if args.device == "cpu" and not args.batch and name in (args.model or LONG_INPUTS):
+                makers[name] = partial(self.long_case, name)
         return self.compare("models", makers)
 
     def table_of_models(
         self, verb: str, heading: list[str], row: Callable[[Case, Path, int], list[str]]
     ) -> str:
         rows = []
-        for name in self.args.model or MODELS:
+        for name in self.zoo_models():
             with self.attempt(f"{verb} {name}"), tempfile.TemporaryDirectory() as scratch:
                 case = model_case(name, 1, "float32", self.args.models, Path(scratch))
                 rows.append(row(case, self.args.programs, max(self.args.threads or [2])))
@@ -190,6 +202,21 @@ class Part:
             else ""
         )
 
+    def decoders(self) -> str:
+        require("onnxruntime", "huggingface_hub")
+        args, rows = self.args, []
+        for title in decoding.DECODERS:
+            with self.attempt(f"decoding with {title}"):
+                found, version = decoding.rows(
+                    title, args.programs, args.exports, args.threads or [1, 2], args.rounds
+                )
+                rows += found
+        return (
+            f"On {self.hardware}, against {version}.\n\n{tables.table(decoding.HEADING, rows)}"
+            if rows
+            else ""
+        )
+
     def steps(self) -> str:
         rows = []
         for plan in steps.PLANS:
@@ -201,6 +228,7 @@ class Part:
 
 PARTS: dict[str, Callable[[Part], str]] = {
     "streams": Part.streams,
+    "decoders": Part.decoders,
     "workloads": Part.workloads,
     "models": Part.models,
     "startup": Part.startup,

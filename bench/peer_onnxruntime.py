@@ -4,6 +4,7 @@ import os
 from functools import partial
 
 import numpy as np
+import onnx
 import onnxruntime
 from cases import Case
 from peer import Peer
@@ -34,10 +35,11 @@ class OnnxRuntime(Peer):
         inputs = {name: np.load(file, mmap_mode="r") for name, file in case.inputs.items()}
         options = best_options(self.cores)
         if case.is_model:
-            # The exports' names for their dynamic axes. With fixed sizes, shape arithmetic folds away.
-            batch, *_, sequence = next(iter(inputs.values())).shape
-            options.add_free_dimension_override_by_name("batch", batch)
-            options.add_free_dimension_override_by_name("sequence", sequence)
+            # With fixed sizes, shape arithmetic folds away.
+            for port in onnx.load(case.model, load_external_data=False).graph.input:
+                for dim, size in zip(port.type.tensor_type.shape.dim, inputs[port.name].shape, strict=True):
+                    if dim.dim_param:
+                        options.add_free_dimension_override_by_name(dim.dim_param, size)
         session = onnxruntime.InferenceSession(case.model, options, ["CPUExecutionProvider"])
         binding = session.io_binding()
         for name, values in inputs.items():

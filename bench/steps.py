@@ -23,6 +23,7 @@ PLANS = (
     Plan("ResNet-50, `--finite-math`", "resnet50", "full", 57, ("--finite-math",)),
     Plan("BERT-base, float32", "bert", "full", 128),
     Plan("BERT-base, float16", "bert_fp16", "full", 102),
+    Plan("BERT-base, float16, with no library", "bert_fp16", "full", 90, ("--mapping", '{"library": false}')),
     Plan("The zoo's three-layer BERT", "bert", "tiny", 36),
 )
 

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterable, Sequence
 
-from cases import MODELS, Case
+from cases import LONG_INPUTS, MODELS, Case
 from race import COPY, Result
 from runners import FINITE_MATH, OURS
 from workloads import WORKLOADS, instance
@@ -20,9 +20,9 @@ TITLES = {
 TARGETS: dict[tuple[str, str, str], tuple[float | None, float | None]] = {
     ("cpu", "workloads", "onnxruntime"): (2.5, 0.95),
     ("cpu", "workloads", "torch.compile"): (1.2, None),
-    ("cpu", "models", "onnxruntime"): (1.0, 0.9),
+    ("cpu", "models", "onnxruntime"): (1.25, 1.0),
     ("cuda", "workloads", "torch.compile"): (1.0, None),
-    ("cuda", "models", "torch.compile"): (1.0, None),
+    ("cuda", "models", "torch.compile"): (1.2, None),
 }
 SUSPECT_SLOWDOWN = 1.5
 STREAMING_FAMILIES = ("pointwise", "row")
@@ -47,7 +47,7 @@ def duration(milliseconds: float) -> str:
 
 
 def title(case: Case) -> str:
-    return MODELS[case.name] if case.is_model else WORKLOADS[case.name].title
+    return (MODELS | LONG_INPUTS)[case.name] if case.is_model else WORKLOADS[case.name].title
 
 
 def size(case: Case) -> str:

@@ -1,17 +1,15 @@
 """Seeded streams of requests for published models, in which each request has a new size."""
 
-import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from shutil import which
 from typing import Any
 
 import numpy as np
 import voice
-from cases import UnavailableError
+from cases import optimum_export
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
@@ -40,19 +38,6 @@ class Stream:
 
 def published(repository: str, _exports: Path) -> list[str]:
     return [hf_hub_download(repository, "onnx/model.onnx")]
-
-
-def exported(repository: str, names: list[str], exports: Path) -> list[str]:
-    folder = exports / repository.split("/")[1]
-    files = [folder / f"{name}.onnx" for name in names]
-    if not all(map(Path.exists, files)):
-        if not which("optimum-cli"):
-            raise UnavailableError(f"{folder} has no export, and there is no optimum-cli to make one")
-        if subprocess.run(
-            ["optimum-cli", "export", "onnx", "-m", repository, folder], check=False
-        ).returncode:
-            raise UnavailableError(f"{repository} could not be exported")
-    return list(map(str, files))
 
 
 def single(feeds: dict[str, Array], sessions: list[Any]) -> Array:
@@ -163,7 +148,7 @@ STREAMS = {
         "wav2vec2-base",
         "1 to 5 s of sound",
         20,
-        partial(exported, "facebook/wav2vec2-base-960h", ["model"]),
+        partial(optimum_export, "facebook/wav2vec2-base-960h", ["model"]),
         wav2vec2_requests,
         1,
     ),
@@ -171,7 +156,7 @@ STREAMS = {
         "T5-small",
         f"5 to 128 tokens, then {T5_TOKENS} one by one",
         60,
-        partial(exported, "google-t5/t5-small", ["encoder_model", "decoder_model_merged"]),
+        partial(optimum_export, "google-t5/t5-small", ["encoder_model", "decoder_model_merged"]),
         t5_requests,
         1,
     ),
@@ -179,7 +164,7 @@ STREAMS = {
         "SmolLM2-135M",
         f"5 to 64 tokens, then {SMOLLM_TOKENS} one by one",
         12,
-        partial(exported, "HuggingFaceTB/SmolLM2-135M-Instruct", ["model"]),
+        partial(optimum_export, "HuggingFaceTB/SmolLM2-135M-Instruct", ["model"]),
         smollm_requests,
         None,
     ),

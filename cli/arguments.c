@@ -140,7 +140,7 @@ static const struct argp_option session_options[] = {
     {"threads", KEY_THREADS, "N", 0, "CPU threads (default: one per core)"},
     {"no-fuse", KEY_NO_FUSE, NULL, 0, "No step spans two ONNX nodes; constants and shapes still fold"},
     {"symbolic", KEY_SYMBOLIC, NULL, 0, "Compile for a range of sizes, as the library and `test` do"},
-    {"carry", KEY_CARRY, NULL, 0, "Compile for a session that carries each present to its past, in place"},
+    {"carry", KEY_CARRY, NULL, 0, "Feed each present output to its past input of the next run, in place"},
     {"finite-math", KEY_FINITE_MATH, NULL, 0, "Allow library epilogues that turn a NaN into a number"},
     {"strict-nan", KEY_STRICT_NAN, NULL, 0,
      "Keep every NaN (the default), also in a bundle with --finite-math"},

@@ -20,7 +20,8 @@ static bound_inputs list_inputs(const otc_model *model, otc_session *session) {
 static void release_inputs(bound_inputs *inputs) {
   for (size_t i = 0; i < inputs->count; i++) {
     model_input *input = &inputs->items[i];
-    if (input->is_given) otc_status_free(otc_session_bind(inputs->session, input->port->name, NULL));
+    if (input->is_given && !input->is_carried)
+      otc_status_free(otc_session_bind(inputs->session, input->port->name, NULL));
     free_tensor(input->owned);
     free(input->random_shape);
   }
@@ -161,7 +162,7 @@ static bool bind_requested(bound_inputs *inputs, const otc_model *model, const a
 static bool bind_data_set(bound_inputs *inputs, const otc_model *model, const char *folder) {
   if (!take_folder(inputs, model, folder)) return false;
   for (size_t i = 0; i < inputs->count; i++)
-    if (is_missing(&inputs->items[i]))
+    if (is_missing(&inputs->items[i]) && !inputs->items[i].is_carried)
       return fail("there is no file for input '%s'", inputs->items[i].port->name);
   return bind_given(inputs);
 }
@@ -175,7 +176,7 @@ bool load_requested_model(const arguments *request, otc_model **out) {
   return true;
 }
 
-static bool carry_presents(const otc_model *model, otc_session *session) {
+bool carry_presents(const otc_model *model, otc_session *session) {
   const otc_port *output;
   bool has_any = false;
   for (size_t i = 0; (output = otc_model_output(model, i)); i++) {
@@ -206,9 +207,12 @@ bool with_requested_inputs(const otc_model *model, const arguments *request, ses
   return ok;
 }
 
-bool with_data_set(const otc_model *model, otc_session *session, const char *folder, bool (*action)(void *),
-                   void *context) {
+bool with_data_set(const otc_model *model, otc_session *session, const char *folder, bool carries,
+                   bool (*action)(void *), void *context) {
   bound_inputs inputs = list_inputs(model, session);
+  for (size_t output = 0; carries && otc_model_output(model, output); output++)
+    for (size_t i = 0; i < inputs.count; i++)
+      inputs.items[i].is_carried |= inputs.items[i].port == otc_model_past_of(model, output);
   bool ok = bind_data_set(&inputs, model, folder) && action(context);
   release_inputs(&inputs);
   return ok;

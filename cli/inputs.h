@@ -13,6 +13,8 @@ bool with_requested_inputs(const otc_model *model, const arguments *request, ses
 /* The same on a session that exists. */
 bool with_inputs_bound(const otc_model *model, otc_session *session, const arguments *request,
                        session_action *action, void *context);
-/* Calls `action` while the folder's inputs are bound. The folder holds every input that has no default. */
-bool with_data_set(const otc_model *model, otc_session *session, const char *folder, bool (*action)(void *),
-                   void *context);
+bool carry_presents(const otc_model *model, otc_session *session);
+/* Calls `action` while the folder's inputs are bound. The folder holds every input that has no default, but
+ * with `carries` a past may stay as the last run left it. */
+bool with_data_set(const otc_model *model, otc_session *session, const char *folder, bool carries,
+                   bool (*action)(void *), void *context);

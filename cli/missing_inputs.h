@@ -6,7 +6,7 @@
 typedef struct {
   const otc_port *port;
   DLTensor given; /* what is bound, if `is_given` */
-  bool is_given;
+  bool is_given, is_carried;
   DLManagedTensor *owned; /* from --input or --set */
   int64_t *random_shape;  /* from --shape, or settled last */
   int random_rank;

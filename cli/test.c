@@ -61,22 +61,50 @@ static bool read_tolerance(test_case *c) {
   return ok || fail_within("data.json");
 }
 
-static bool run_and_compare(void *context) {
-  test_case *c = context;
-  c->failure = "refused";
-  if (!check(otc_session_plan(c->session))) return false;
-  c->failure = "error";
-  if (!check(otc_session_run(c->session))) return false;
+/* A carried output would stay on a GPU, so each gets room on the host. */
+static bool bind_carried_outputs(test_case *c, DLTensor *rooms) {
+  const otc_port *port;
+  for (size_t i = 0; c->suite->request->carries && (port = otc_model_output(c->model, i)); i++) {
+    if (!otc_model_past_of(c->model, i)) continue;
+    DLTensor *room = &rooms[i];
+    *room = *otc_session_output(c->session, i);
+    size_t count = 1;
+    for (int axis = 0; axis < room->ndim; axis++) count *= (size_t)room->shape[axis];
+    *room = (DLTensor){allocate(count, room->dtype.bits / 8), {kDLCPU}, room->ndim, room->dtype, room->shape};
+    if (!check(otc_session_bind_output(c->session, port->name, room))) return false;
+  }
+  return true;
+}
+
+static bool compare_outputs(test_case *c, const DLTensor *rooms) {
   const otc_port *port;
   for (size_t i = 0; (port = otc_model_output(c->model, i)); i++) {
     if (!c->expected[i]) return fail("there is no file for output '%s'", port->name);
-    if (check(otc_tensor_compare(otc_session_output(c->session, i), &c->expected[i]->tensor->dl_tensor,
-                                 c->rtol, c->atol)))
+    if (check(otc_tensor_compare(rooms[i].data ? &rooms[i] : otc_session_output(c->session, i),
+                                 &c->expected[i]->tensor->dl_tensor, c->rtol, c->atol)))
       continue;
     c->failure = "mismatch";
     return fail_within("output '%s'", port->name);
   }
   return true;
+}
+
+static bool run_and_compare(void *context) {
+  test_case *c = context;
+  c->failure = "refused";
+  if (!check(otc_session_plan(c->session))) return false;
+  c->failure = "error";
+  size_t count = 0;
+  while (otc_model_output(c->model, count)) count++;
+  DLTensor *rooms = allocate(count, sizeof *rooms);
+  bool ok = bind_carried_outputs(c, rooms) && check(otc_session_run(c->session)) && compare_outputs(c, rooms);
+  for (size_t i = 0; i < count; i++) {
+    if (rooms[i].data)
+      otc_status_free(otc_session_bind_output(c->session, otc_model_output(c->model, i)->name, NULL));
+    free(rooms[i].data);
+  }
+  free(rooms);
+  return ok;
 }
 
 static bool run_data_set(test_case *c, const char *folder) {
@@ -85,7 +113,8 @@ static bool run_data_set(test_case *c, const char *folder) {
   c->expected = read_tensor_files(folder, "output", &files)
                     ? bind_files(&files, c->model, otc_model_output, "output")
                     : NULL;
-  bool ok = c->expected && with_data_set(c->model, c->session, folder, run_and_compare, c);
+  bool ok = c->expected &&
+            with_data_set(c->model, c->session, folder, c->suite->request->carries, run_and_compare, c);
   free(c->expected);
   free_tensor_files(&files);
   return ok;
@@ -111,7 +140,7 @@ static bool run_case(test_case *c) {
   free(path);
   if (!loaded || !check(otc_session_create(c->model, &c->suite->request->session, &c->session))) return false;
   if (!c->suite->session) report_device(c->session);
-  return run_data_sets(c);
+  return (!c->suite->request->carries || carry_presents(c->model, c->session)) && run_data_sets(c);
 }
 
 /* The folder's own name, however the path spells it. */

@@ -11,7 +11,7 @@ otc_tile_limit otc_tile_limit_of(const otc_target *target, otc_expr value) {
 
 bool otc_generates(const otc_target *target, otc_expr matmul, const char *name, bool by_default) {
   otc_contraction_choices *choices = target->choices;
-  otc_digest key = otc_digest_int(otc_digest_text((otc_digest){0}, name), matmul->dtype);
+  otc_digest key = otc_digest_int(otc_digest_text(choices->place, name), matmul->dtype);
   for (int i = 0; i < 2; i++) {
     const otc_shape *shape = &matmul->operands[i]->shape;
     key = otc_digest_bytes(key, shape->dims, (size_t)shape->rank * sizeof *shape->dims);

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
   otc_arena *arena;
   const otc_table *tuned; /* by key, a bool that stands for `is_generated`; or NULL */
+  otc_digest place;       /* goes into the keys */
   OTC_LIST(otc_contraction_choice) made;
 } otc_contraction_choices;
 

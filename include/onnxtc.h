@@ -213,7 +213,8 @@ otc_status otc_file_write(const char *path, const void *data, size_t size);
 
 /* ---- Tuning ---- */
 
-/* How the search for one kernel stands. */
+/* How the search for one kernel stands. For a matmul or an attention that a library can do too, the one
+ * candidate is the other way, and the times are those of whole runs. */
 typedef struct {
   const char *kernel;
   size_t position, count;      /* among those that are tuned, the slowest first */

@@ -110,6 +110,11 @@ void otc_write_comprehension(otc_draft_comprehension *draft, bool keep_rows, otc
                     OTC_NEW(&draft->inlined.terms.arena, expr, group->members.count)};
   if (draft->gpu && space->count) w.base.aligned = aligned_row_length(space->extents[space->count - 1]);
   for (int dim = 0; dim < space->count; dim++) otc_add_index(&w.base, space->extents[w.indices[dim] = dim]);
-  otc_declare_inputs(&w.base, draft->copies * group->members.count, draft->inlined.values, arguments);
+  OTC_LIST(const otc_term *) roots = {0};
+  for (int i = 0; i < draft->copies * group->members.count; i++) {
+    OTC_PUSH(&w.base.terms->arena, roots, draft->inlined.values[i]);
+    OTC_PUSH(&w.base.terms->arena, roots, draft->inlined.offsets[i]); /* an update reads where it writes */
+  }
+  otc_declare_inputs(&w.base, roots.count, roots.at, arguments);
   for (int member = 0; member < group->members.count; member++) write_member(&w, member, arguments);
 }

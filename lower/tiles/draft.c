@@ -57,7 +57,8 @@ static const otc_term *tile_element(otc_tiled_draft *d, const otc_held_store *he
   for (int axis = 0; axis < rank; axis++) {
     int own = axis - (rank - held->own_count);
     at[axis] = own < 0 ? otc_index_term(d, s->indices[axis]) : otc_index_div(terms, offset, held->steps[own]);
-    if (own >= 0 && axis) at[axis] = otc_index_mod(terms, at[axis], d->extents.at[s->indices[axis]]);
+    otc_size extent = d->extents.at[s->indices[axis]];
+    if ((own >= 0 && axis) || extent == 1) at[axis] = otc_index_mod(terms, at[axis], extent);
   }
   return otc_term_make(terms, (otc_term){OTC_TERM_TILE, s->dtype, held->statement, NULL, rank, at});
 }

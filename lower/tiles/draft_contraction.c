@@ -99,7 +99,7 @@ static const otc_term *place_operand(otc_tiled_draft *d, otc_draft_statement *s,
     *stride = found;
     return s->value;
   }
-  if (found && is_for_gpu(d) && s->dtype == s->value->dtype) {
+  if (found && d->stages.multiplier >= OTC_BY_THREAD_TILES && s->dtype == s->value->dtype) {
     s->stage = (otc_stage){OTC_COPY_STAGE, -1, .is_aligned = has_aligned_rows(d, s->value, inner),
                            .is_constant = s->value->store->kind == OTC_STORE_WEIGHT};
     s->strides[0] = found;

@@ -1,10 +1,10 @@
 #include "runtime/program/compile.h"
 
 #include "lower/tiles/tiling.h"
-
 #include "runtime/profile/clock.h"
 #include "runtime/profile/work.h"
 #include "runtime/tuning/mappings.h"
+#include "runtime/tuning/tuning_file.h"
 
 typedef struct {
   otc_program *program;
@@ -235,6 +235,8 @@ static otc_status add_steps(compiler *c) {
   compilation->target.tile_limits = c->tile_limits;
   compilation->choices =
       (otc_contraction_choices){c->arena, engine->mappings ? &engine->mappings->generated : NULL};
+  if (engine->mappings)
+    compilation->choices.place = otc_digest_text((otc_digest){0}, otc_tuning_place(engine).text);
   compilation->target.choices = &compilation->choices;
   if (otc_is_whole_model(c->program->model, &c->program->segment))
     compilation->graph.carries = c->options->carries;

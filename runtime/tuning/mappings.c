@@ -91,7 +91,7 @@ otc_status otc_read_mappings(otc_engine *engine, const char *mapping, const char
   m->has_user_options |= mapping != NULL;
   if (mapping) OTC_TRY(read_mapping((reader){m, &engine->target, ""}, mapping), "the mapping");
   if (tuning) note_file(m, tuning);
-  if (tuning) OTC_TRY(otc_read_tuning(tuning, &m->arena, &m->tuned), "%s", tuning);
+  if (tuning) OTC_TRY(otc_read_tuning(tuning, &m->arena, &m->tuned, &m->generated), "%s", tuning);
   return OTC_OK;
 }
 

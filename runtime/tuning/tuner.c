@@ -1,14 +1,13 @@
 /* Shares a budget among a model's kernels, by the time that they take. */
 #include "runtime/profile/clock.h"
 #include "runtime/session/session.h"
+#include "runtime/tuning/contractions.h"
 #include "runtime/tuning/mappings.h"
 #include "runtime/tuning/search.h"
 #include "runtime/tuning/tuning_file.h"
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { TIMED_RUNS = 3 };
 static const double LEAST_SHARE = 0.01;
 
 typedef struct {
@@ -24,12 +23,13 @@ typedef struct {
   double start_ms, deadline_ms;
   bool (*report)(void *context, const otc_tuning *progress);
   void *context;
+  bool was_stopped;
   otc_arena arena;
   otc_table by_instance;
   OTC_LIST(kernel *) kernels;
 } tuner;
 
-static void add_step(tuner *t, otc_plan *plan, const otc_plan_step *s, const double *times) {
+static void add_step(tuner *t, otc_plan *plan, const otc_plan_step *s, double ms) {
   if (!otc_is_kernel(s) || otc_origin_of(s)->step->tiled ||
       strcmp(s->info.options_origin, OTC_USERS_OPTIONS) == 0)
     return;
@@ -43,9 +43,7 @@ static void add_step(tuner *t, otc_plan *plan, const otc_plan_step *s, const dou
     otc_table_put(&t->by_instance, &t->arena, found.plain.instance, k);
     OTC_PUSH(&t->arena, t->kernels, k);
   }
-  double least = INFINITY;
-  for (int run = 0; run < TIMED_RUNS; run++) least = fmin(least, times[run]);
-  k->ms += least;
+  k->ms += ms;
 }
 
 static int slowest_first(const void *a, const void *b) {
@@ -55,27 +53,23 @@ static int slowest_first(const void *a, const void *b) {
 
 static otc_status list_kernels(tuner *t) {
   otc_session *session = t->session;
-  otc_profiler_release(&session->profiler);
-  session->profiler = (otc_profiler){1, TIMED_RUNS};
-  session->programs.is_exact = true;
-  otc_status status = otc_session_act(session, OTC_PROFILE);
-  session->programs.is_exact = false;
-  OTC_TRY(status);
+  OTC_TRY(otc_time_for_tuning(session));
   const otc_executed_steps *executed = session->executed;
   for (int i = 0; i < executed->plans.count; i++) {
     otc_plan *plan = executed->plans.at[i];
-    const otc_step_profile *const *timed = session->profiler.result.steps + otc_first_step_of(executed, plan);
-    for (int s = 0; s < plan->steps.count; s++) add_step(t, plan, &plan->steps.at[s], timed[s]->time_ms);
+    for (int s = 0, first = otc_first_step_of(executed, plan); s < plan->steps.count; s++)
+      add_step(t, plan, &plan->steps.at[s], otc_tuning_time_of(session, first + s));
   }
   if (t->kernels.count) qsort(t->kernels.at, (size_t)t->kernels.count, sizeof(kernel *), slowest_first);
   return OTC_OK;
 }
 
 static bool goes_on(void *context, const otc_tuning *progress) {
-  const tuner *t = context;
+  tuner *t = context;
   otc_tuning shown = *progress;
   shown.seconds = (otc_now_ms() - t->start_ms) / 1e3;
-  return !t->report || t->report(t->context, &shown);
+  t->was_stopped |= t->report && !t->report(t->context, &shown);
+  return !t->was_stopped;
 }
 
 /* What a search leaves of its time goes to the later ones. */
@@ -111,7 +105,8 @@ static otc_status tune_kernels(tuner *t) {
 static otc_status take_up_file(tuner *t) {
   otc_session *session = t->session;
   otc_forget_programs(session);
-  if (session->engine.mappings) session->engine.mappings->tuned = (otc_table){0};
+  if (session->engine.mappings)
+    session->engine.mappings->tuned = session->engine.mappings->generated = (otc_table){0};
   OTC_TRY(otc_read_mappings(&session->engine, NULL, t->path));
   session->engine.mappings->has_reported |= !session->engine.mappings->has_user_options;
   return OTC_OK;
@@ -121,7 +116,8 @@ static otc_status take_up_file(tuner *t) {
 static otc_status tune(tuner *t) {
   OTC_TRY(otc_update_tuning(t->path, &t->session->engine, NULL));
   OTC_TRY(take_up_file(t));
-  OTC_TRY(list_kernels(t));
+  OTC_TRY(otc_choose_contractions(t->session, t->path, (t->start_ms + t->deadline_ms) / 2, goes_on, t));
+  if (!t->was_stopped) OTC_TRY(list_kernels(t));
   OTC_TRY(tune_kernels(t));
   return take_up_file(t);
 }

@@ -1,4 +1,4 @@
-foreach(subject bad_input bench bench_files binding destinations foreign_text gpu_check hosts inputs inspect layers
+foreach(subject bad_input bench bench_files binding decode destinations foreign_text gpu_check hosts inputs inspect layers
                 progress run saved_files test traps unsupported usage)
   otc_python_test(cli_${subject} test_${subject}.py)
 endforeach()

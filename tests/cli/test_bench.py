@@ -35,7 +35,7 @@ def bench(model, *arguments, device="cpu"):
 
 def dense_layer(folder):
     model = parse_model(
-        "g (float[8, 64] x) => (float[8, 32] y) { p = MatMul(x, w)  t = Tanh(p)  y = Neg(t) }"
+        "g (float[24, 64] x) => (float[24, 32] y) { p = MatMul(x, w)  t = Tanh(p)  y = Neg(t) }"
     )
     model.graph.initializer.append(
         numpy_helper.from_array(np.random.default_rng(0).random((64, 32), np.float32), "w")
@@ -115,7 +115,8 @@ def test_the_manual_names_every_key(encoder):
 
 @needs_library
 def test_a_step_is_charged_with_its_own_nodes(tmp_path):
-    results = bench(dense_layer(tmp_path), "--compare-unfused")
+    graph = "g (float[24, 64] x, float[64, 32] w) => (float[24, 32] y) { p = MatMul(x, w)  t = Tanh(p)  y = Neg(t) }"
+    results = bench(write_model(tmp_path, graph), "--compare-unfused")
     alone = {step["nodes"][0]: step["time_ms"] for step in results["unfused"]["steps"]}
     call, kernel = results["steps"]
     assert (call["unfused_steps"], kernel["unfused_steps"]) == (1, 2)
@@ -269,11 +270,11 @@ def test_on_the_simulated_gpu(tmp_path):
     command = [PROGRAM, "bench", dense_layer(tmp_path), "--device", "cuda", "--json", *BRIEFLY, *options]
     results = strict_json(execute(*simulator(), *command).stdout)
     assert [(step["kind"], step["flops"]) for step in results["steps"]] == [
-        ("library", 2 * 8 * 64 * 32),
-        ("fused", 2 * 8 * 32),
+        ("library", 2 * 24 * 64 * 32),
+        ("fused", 2 * 24 * 32),
     ]
     assert results["memory_bytes"]["device_weights"] == 4 * 64 * 32
-    assert results["memory_bytes"]["device_working"] >= 4 * (8 * 64 + 2 * 8 * 32)
+    assert results["memory_bytes"]["device_working"] >= 4 * (24 * 64 + 2 * 24 * 32)
     assert results["peaks"]["copy_bytes_per_second"] > 0
     assert results["peaks"]["matmul_flops_per_second"]["float32"] > 0
     assert all("simulated GPU" in path.read_text() for path in files.values())

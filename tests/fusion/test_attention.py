@@ -1,4 +1,4 @@
-"""Attention in its usual spellings becomes library calls with no copies, and stays right."""
+"""Attention in its usual spellings becomes one call or kernel with no copies, and stays right."""
 
 import functools
 import math
@@ -106,8 +106,8 @@ def steps(folder, *options):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_float32_is_two_batched_matmuls_around_one_kernel(folder, form):
-    assert steps(folder(form, "float32")) == ["matmul + bias", "matmul", "row", "matmul", "matmul"]
+def test_float32_is_one_generated_kernel(folder, form):
+    assert steps(folder(form, "float32")) == ["matmul + bias", "attention", "matmul"]
 
 
 @pytest.mark.parametrize(

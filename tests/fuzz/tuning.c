@@ -22,7 +22,7 @@ void fuzz_tuning(const uint8_t *data, size_t size) {
   otc_arena arena = {0};
   json_t *document = NULL, *entry;
   const char *name;
-  if (succeeded(otc_read_tuning(as_file(data, size), &arena, &(otc_table){0})))
+  if (succeeded(otc_read_tuning(as_file(data, size), &arena, &(otc_table){0}, &(otc_table){0})))
     assert(succeeded(otc_parse_json((const char *)data, size, &document)));
   json_object_foreach (json_object_get(document, "kernels"), name, entry)
     check_options(json_object_get(entry, "options"));

@@ -9,7 +9,7 @@ if(NOT TARGET simulate_gpu)
 endif()
 
 set(simulate ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/simulate-gpu)
-foreach(name device numbers combine faults capture_faults cluster_faults)
+foreach(name device numbers combine faults capture_faults cluster_faults wait_faults)
   otc_test_program(gpu_${name} ${name}_test.c reports.c support.c)
   add_dependencies(gpu_${name} simulate_gpu)
   otc_add_test(gpu_${name}_simulated ${simulate} $<TARGET_FILE:gpu_${name}>)

@@ -52,3 +52,5 @@ typedef struct {
   long enqueued, waits;
 } otc_double_stream_use;
 otc_double_stream_use otc_double_use_of(void *stream);
+/* For tests: how many CUDA graphs the process has instantiated. */
+int otc_double_graphs_made(void);

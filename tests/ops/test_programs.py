@@ -54,7 +54,7 @@ def test_results(report, way, name):
         ("constant_loop", 0, ["fused"]),
         ("if_on_data", 0, ["fused", "host", "fused", "fused"]),
         ("while_loop", 0, ["fused", "host"]),
-        ("counted_loop", 4, ["fused", "library", "fused"]),
+        ("counted_loop", 4, ["fused"] * 3),
     ],
 )
 def test_steps(root, name, data_set, expected):

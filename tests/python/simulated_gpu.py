@@ -152,3 +152,19 @@ def test_a_model_whose_shapes_depend_on_data(gpu):
     for values in ([0, 1, 2], [3, 0, 0], [1, 1, 1]):
         x = np.array(values, np.float32)
         assert_array_equal(session.run(None, {"x": CudaTensor(gpu, x)}, stream=stream)[0], np.nonzero(x))
+
+
+def test_one_cuda_graph_serves_every_length_of_a_carried_cache(gpu):
+    sessions = [onnx_tc.Session(os.environ["DECODER"], device) for device in ("cuda", "ref")]
+    feeds, stream = {f"past.{i}": np.ones((1, 2, 20, 16), np.float32) for i in range(2)}, gpu.stream()
+    logits, recorded = CudaTensor(gpu, np.zeros((1, 1, 96), np.float32)), []
+    for session in sessions:
+        session.carry()
+    for token in range(12):
+        feeds["input_ids"] = np.array([[token]])
+        sessions[0].run(["logits"], feeds, out={"logits": logits}, stream=stream)
+        sessions[0].wait()
+        np.testing.assert_allclose(logits.numpy(), sessions[1].run(["logits"], feeds)[0], atol=1e-4)
+        recorded.append(gpu.driver.otc_double_graphs_made())
+        feeds = {}
+    assert recorded[0] < recorded[4] == recorded[-1]

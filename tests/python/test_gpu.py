@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from cli.command import execute, simulator, write_model
+from fusion.decoders import write_decoder
 
 ONLY_IN_WHEELS = "libnvrtc.so.999"
 
@@ -14,8 +15,9 @@ ONLY_IN_WHEELS = "libnvrtc.so.999"
 def test_on_the_simulated_gpu(tmp_path):
     # Written here, since onnx's C++ throws, which it cannot under a preloaded sanitizer.
     model = write_model(tmp_path, "g (float[n] x) => (int64[1, k] at) { y = Neg(x)  at = NonZero(y) }")
+    models = {"NONZERO_MODEL": str(model), "DECODER": str(write_decoder(tmp_path / "decoder", layers=1))}
     tests = Path(__file__).with_name("simulated_gpu.py")
-    execute(*simulator(), sys.executable, "-m", "pytest", "-s", tests, env={"NONZERO_MODEL": str(model)})
+    execute(*simulator(), sys.executable, "-m", "pytest", "-s", tests, env=models)
 
 
 @pytest.mark.parametrize(

@@ -27,14 +27,14 @@ def check(seeds, devices):
         ]
 
 
-def check_symbolic(seeds, devices):
+def check_symbolic(seeds, devices, case=SymbolicCase):
     """The same for graphs with symbolic axes. Options for kernels would fix the sizes, so there are none."""
     with tempfile.TemporaryDirectory() as root:
-        folders = [SymbolicCase(seed).write(Path(root, str(seed))) for seed in seeds]
+        folders = [case(seed).write(Path(root, str(seed))) for seed in seeds]
         return [
             (int(folder.name), used, error)
             for device in devices
-            for folder, (error, used) in faults(folders, Setting(device)).items()
+            for folder, (error, used) in faults(folders, Setting(device, case.flags)).items()
         ]
 
 

@@ -263,6 +263,94 @@ class Step:
         product = self("MatMul", x, self.weights(shape, x.dtype, terms))
         return self.epilogue(product, product.shape[-1:])
 
+    def project(self, x, columns):
+        return self("MatMul", x, self.weights([x.shape[-1], columns], x.dtype, x.shape[-1]))
+
+    def rotated(self, x, heads):
+        """As rotary embeddings do it, on the halves of each head."""
+        size = x.shape[-1] // heads
+        x = self("Reshape", x, [*[0] * (x.rank - 1), heads, size])
+        low, high = (self("Slice", x, [start], [start + size // 2], [-1]) for start in (0, size // 2))
+        turned = self("Concat", self("Neg", high), low, axis=-1)
+        cosines, sines = (self.weights([*x.shape[-3:-2], 1, size], x.dtype) for _ in range(2))
+        return self("Add", self("Mul", x, cosines), self("Mul", turned, sines))
+
+    def fused_product(self, x):
+        """With what a transformer has before and after it."""
+        self.require(x.real and x.rank > 1 and 0 < x.shape[-1] <= 2050)
+        source = self.pick([lambda y: y, self.unary, self.binary, self.row_norm, self.row_norm])(x)
+        self.require(source.real)
+        heads, size = self.integer(1, 4), self.pick([2, 6, 8, 16, 20, 32, 64])
+        y, kind = self.project(source, heads * size), self.integer(0, 4)
+        if kind == 0:
+            return self("Mul", self("Mul", y, self("Sigmoid", y)), self.project(source, heads * size))
+        if kind == 1:
+            return self.rotated(y, heads)
+        if kind == 2:
+            return self("Add", self.project(self("Gelu", y), source.shape[-1]), source)
+        if kind == 3:
+            return self("Concat", y, self.unary(self.project(source, self.pick(SIZES))), axis=-1)
+        return self.unary(self.epilogue(y, y.shape[-1:]))
+
+    def row_norm(self, x):
+        scale = self.weights(x.shape[-1:], x.dtype)
+        if self.chance(0.5):
+            return self("LayerNormalization", x, scale, epsilon=0.5)
+        squares = self("ReduceMean", self("Mul", x, x), [-1])
+        return self("Mul", self("Div", x, self("Sqrt", self("Add", squares, 0.5))), scale)
+
+    def hidden(self, scores):
+        """Scores behind a mask, a bias or a cap."""
+        queries, keys = scores.shape[-2:]
+        kind, fill = self.integer(0, 4), self.pick([-np.inf, -np.inf, -1000])
+        if kind == 0:
+            return self("Mul", self("Tanh", self("Div", scores, 3)), 3)
+        if kind == 1:
+            return self("Add", scores, self.partner(scores, scores.dtype))
+        age = np.arange(queries)[:, None] + keys - queries - np.arange(keys)
+        shown = (
+            (age >= 0) & (age < self.pick([keys, keys, 3, 40])) if kind < 4 else self.rng.random(keys) < 0.7
+        )
+        mask = Value(shown, self.chance(0.5))
+        if self.chance(0.5):
+            return self("Where", mask, scores, fill)
+        return self("Add", scores, self("Where", mask, Value(np.zeros((), scores.dtype)), fill))
+
+    def guarded(self, weights):
+        """No rounding makes a NaN, so the test for one is exact."""
+        is_nan = Value(np.isnan(weights.array), op="IsNaN", operands=[weights])
+        return self("Where", is_nan, Value(np.zeros((), weights.dtype)), weights)
+
+    def attend(self, queries, keys, values):
+        order = [*range(keys.rank - 2), keys.rank - 1, keys.rank - 2]
+        scores = self("MatMul", queries, self("Transpose", keys, perm=order))
+        scores = self("Div", scores, max(queries.shape[-1], 1) ** 0.5)
+        for _ in range(self.integer(0, 2)):
+            scores = self.hidden(scores)
+        weights = self("Softmax", scores)
+        if self.chance(0.3):
+            weights = self.guarded(weights)
+        return self("MatMul", weights, values)
+
+    def attention(self, x):
+        self.require(x.real and 2 <= x.rank <= 4 and x.array.size)
+        rows = math.prod(x.shape[:-1])
+        length = self.pick([n for n in [1, *SIZES, 130, 257, 700] if n * rows <= MAX_ELEMENTS])
+        batch = [n if self.chance(0.7) else 1 for n in x.shape[:-2]]  # shared, as by grouped heads
+        keys, values = (self.fresh([*batch, length, n], x.dtype) for n in (x.shape[-1], self.pick(SIZES)))
+        if self.chance(0.3) and rows * x.shape[-2] <= MAX_ELEMENTS:
+            keys, values = x, self.project(x, self.pick(SIZES))
+        return self.attend(x, keys, values)
+
+    def stencils(self, x):
+        self.require(x.real and x.rank == 4 and x.shape[1])
+        window, channels = self.window(x), x.shape[1]
+        weights = self.weights(
+            [channels, 1, *window["kernel_shape"]], x.dtype, math.prod(window["kernel_shape"])
+        )
+        y = self("Conv", self.pad(x) if self.chance(0.3) else x, weights, group=channels, **window)
+        return self.pool(self.unary(y))
+
     def window(self, x):
         self.require(3 <= x.rank <= 5 and math.prod(x.shape[1:]))
         taps = [self.integer(1, min(self.pick([3, 3, 7]), n)) for n in x.shape[2:]]
@@ -303,4 +391,5 @@ RARE = words("divide clip compare cast cast where where expand slice slice pad c
 RARE += words(
     "gather gather_elements look_up arg_extreme cumulative softmax norm matmul matmul pool conv conv"
 )
+RARE += words("fused_product fused_product fused_product attention attention attention stencils")
 STEPS = [getattr(Step, name) for name in 3 * COMMON + RARE]

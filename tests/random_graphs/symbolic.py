@@ -190,6 +190,7 @@ def resized(graph, sizes, rng):
 @dataclass(frozen=True)
 class SymbolicCase:
     seed: int
+    flags = ()
 
     def graphs(self):
         graph, rng = grow(self.seed), np.random.default_rng(self.seed)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from cli.command import simulator
 from random_graphs.batches import BATCH, check, check_symbolic
+from random_graphs.carried import CarriedCase
 from random_graphs.running import run
 
 # How many batches, and how many graphs of each: few, so that many settings have their turn.
@@ -29,6 +30,15 @@ def test_symbolic_axes(device, seeds):
     if device == "cuda":
         simulator()
     assert not check_symbolic(seeds, [device])
+
+
+@pytest.mark.parametrize(
+    ("device", "seeds"), [("cpu", range(24)), ("cuda", range(24, 30))], ids=["cpu", "cuda"]
+)
+def test_carried_state(device, seeds):
+    if device == "cuda":
+        simulator()
+    assert not check_symbolic(seeds, [device], CarriedCase)
 
 
 @pytest.mark.parametrize("folder", FOUND, ids=lambda folder: folder.name)

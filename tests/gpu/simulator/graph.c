@@ -97,12 +97,17 @@ CUresult cuGraphDestroy(CUgraph graph) {
   return CUDA_SUCCESS;
 }
 
+static atomic_int graphs_made;
+
+int otc_double_graphs_made(void) { return graphs_made; }
+
 CUresult cuGraphInstantiate(CUgraphExec *executable, CUgraph graph, unsigned long long flags) {
   gpu_require_no_capture(__func__);
   if (flags) otc_double_violation("%s: no flags are simulated", __func__);
   *executable = gpu_host_memory(sizeof **executable);
   (*executable)->graph = graph;
   graph->references++;
+  graphs_made++;
   gpu_resources[GPU_GRAPHS]++;
   return CUDA_SUCCESS;
 }
