@@ -58,8 +58,18 @@ static bool prefers_tiles(const otc_fusion *fusion, otc_expr matmul) {
   return otc_generates(fusion->target, matmul, "matmul", by_default);
 }
 
+/* oneDNN's convs reach less of the peak than register tiles do where they have one tap and many weights. */
+static bool is_better_as_matmul(const otc_fusion *fusion, otc_expr conv) {
+  enum { FEWEST_WEIGHTS = 1 << 14 };
+  otc_expr weights = conv->operands[1];
+  return !fusion->target->gpu && !fusion->graph->keep_nodes_apart && can_be_tiled(fusion, conv) &&
+         conv->conv->groups == 1 && otc_is_weight(weights) && otc_count(weights) >= FEWEST_WEIGHTS &&
+         otc_count(weights) == weights->shape.dims[0] * weights->shape.dims[1];
+}
+
 static otc_status match(otc_claims *claims, otc_expr value) {
   otc_fusion *fusion = claims->fusion;
+  if (value->kind == OTC_CONV && is_better_as_matmul(fusion, value)) return OTC_OK;
   bool is_tiled =
       value->kind == OTC_SOFTMAX_MATMUL || (value->kind == OTC_MATMUL && prefers_tiles(fusion, value));
   if (!is_tiled) OTC_TRY(otc_match_call(fusion, value, claims->taken));

@@ -164,7 +164,7 @@ static otc_expr take_along(otc_builder *b, otc_expr x, int axis, const otc_shape
   return otc_gather(b, x, shape, subscripts);
 }
 
-/* For a cache that the session carries. A sample whose start does not fit keeps what it had. */
+/* For a cache that the session carries. If any start does not fit, it keeps what it had. */
 static otc_expr scatter_in_place(otc_builder *b, int axis, otc_expr starts, otc_expr first, bool circular) {
   otc_expr cache = otc_input(b, 0), update = otc_input(b, 1), positions = otc_iota(b, &update->shape, axis);
   otc_size capacity = cache->shape.dims[axis];
@@ -172,7 +172,7 @@ static otc_expr scatter_in_place(otc_builder *b, int axis, otc_expr starts, otc_
   if (first) positions = otc_add(b, positions, first);
   if (first && circular) positions = otc_with_size(b, OTC_MOD, positions, capacity);
   if (first && !circular)
-    update = otc_select(b, otc_binary(b, OTC_EQ, first, starts), update,
+    update = otc_select(b, otc_reduce(b, OTC_MIN, 1, otc_binary(b, OTC_EQ, first, starts)), update,
                         take_along(b, cache, axis, &update->shape, positions));
   return otc_update(b, cache, axis, capacity, update, positions);
 }

@@ -99,10 +99,15 @@ OTC_INLINE float otc_fmodf(float x, float y) { return __builtin_fmodf(x, y); }
 
 /* NaN in either operand gives NaN. */
 // clang-format off
-#define OTC_EXTREME(name, type, beats)                                                                       \
-  OTC_INLINE type otc_##name(type a, type b) { type best = a beats b ? a : b; return a != a ? a : best; }
-OTC_EXTREME(minimumf, float, <) OTC_EXTREME(maximumf, float, >)
-OTC_EXTREME(minimum, double, <) OTC_EXTREME(maximum, double, >)
+/* Against a number one comparison does, and a clip is not threaded into a maze of masks. */
+#define OTC_EXTREME(name, type, beats, yields)                                                               \
+  OTC_INLINE type otc_##name(type a, type b) {                                                               \
+    if (__builtin_constant_p(b) && b == b) return a yields b ? b : a;                                        \
+    type best = a beats b ? a : b;                                                                           \
+    return a != a ? a : best;                                                                                \
+  }
+OTC_EXTREME(minimumf, float, <, >=) OTC_EXTREME(maximumf, float, >, <=)
+OTC_EXTREME(minimum, double, <, >=) OTC_EXTREME(maximum, double, >, <=)
 // clang-format on
 
 /* ---- Exponentials ---- */

@@ -162,8 +162,12 @@ static const otc_term *right_operand(otc_tiled_draft *d, otc_expr product, const
   s.indices[s.count++] = by_terms ? columns : depth;
   s.indices[s.count++] = by_terms ? depth : columns;
   if (d->stages.multiplier == OTC_BY_WARP_DOTS) user->stage.is_aligned = has_aligned_rows(d, s.value, depth);
-  /* The CPU reads whole panels of a row, and transposes only float32. */
-  bool suits_cpu = by_terms ? s.value->dtype == OTC_F32 : otc_size_divides(OTC_PANEL, width, NULL);
+  /* The CPU reads whole panels of a row, and transposes only float32. Rows that lie far apart would
+   * evict each other before the next register tile has them. */
+  bool suits_cpu = by_terms ? s.value->dtype == OTC_F32
+                            : otc_size_divides(OTC_PANEL, width, NULL) &&
+                                  (otc_are_few_rows(d->extents.at[d->stages.rows]) ||
+                                   matrix_stride(d, s.value, depth, columns) == width);
   return place_operand(d, &s, d->stages.multiplier == OTC_BY_WARP_DOTS || (!is_for_gpu(d) && suits_cpu),
                        &user->strides[1]);
 }

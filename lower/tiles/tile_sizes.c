@@ -112,11 +112,14 @@ static bool size_attention(search *s) {
 
 /* A tile of the left operand that is computed here serves more columns, so that less is computed again. */
 static bool size_cpu_product(search *s, const otc_stage *product) {
-  enum { ROWS = 192, COLUMNS = 64, RUN = 256, MOST_COLUMNS = 256 };
+  enum { ROWS = 192, COLUMNS = 64, RUN = 256, MOST_COLUMNS = 256, FEW_TERMS = 128, SHORT_ROWS = 48 };
   const otc_tc_size *rows = &s->model.tc->sizes.at[s->stages->rows];
   bool has_few_rows = rows->value <= 8;
   shape tile = {has_few_rows && !product->strides[0] ? 24 : ROWS,
                 product->strides[0] || has_few_rows ? COLUMNS : MOST_COLUMNS, 0, 1};
+  /* With few terms the time goes into the results, so whole rows of those stay in the nearest cache. */
+  if (!has_few_rows && s->stages->terms >= 0 && extent_of(s, s->stages->terms) <= FEW_TERMS)
+    tile = (shape){SHORT_ROWS, MOST_COLUMNS, 0, 1};
   bool stages_right = !product->is_constant && !product->strides[1];
   if (!stages_right && shrink_until_it_fits(s, tile, s->stages->terms < 0 ? OTC_REGISTER_TILE_ROWS : 48, 0))
     return true;

@@ -1,5 +1,6 @@
 /* The simulator catches a missing wait, for a copy or for the previous kernel, beside a correct twin. */
 #include "kernels/emit/prelude.h"
+#include "tests/gpu/double.h"
 #include "tests/gpu/reports.h"
 #include "tests/gpu/support.h"
 
@@ -66,7 +67,7 @@ static void run_trial(const void *argument) {
   for (int i = 0; i < FLOATS; i++) {
     if (y[i] == (float)i) continue;
     fputs(isnan(y[i]) ? "the data had not arrived\n" : "another value\n", stderr);
-    abort();
+    _Exit(OTC_DOUBLE_VIOLATION);
   }
 }
 
