@@ -41,6 +41,8 @@ static bool is_worth_storing(const otc_target *target, otc_expr value, const dem
   double compute_us = d->operations * count / target->operations_per_us;
   double repeats = d->evaluations / count - 1;
   if (d->operations > SPARE_OPERATIONS && repeats * compute_us > target->launch_us + 2 * pass_us) return true;
+  /* Its checked subscripts would keep each user's loop from being vectorised. */
+  if (value->kind == OTC_GATHER && repeats >= 1 && d->user_count > 1) return true;
   /* Storing a cheap value that is spread from fewer elements, such as a mask, could pay only at the smallest
    * sizes, which would then need kernels of their own. */
   if (d->operations <= SPARE_OPERATIONS && d->elements < count) return false;

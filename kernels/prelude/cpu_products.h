@@ -72,7 +72,7 @@ typedef struct {
   int64 ahead_step; /* for each term, in bytes */
 } otc_strip;
 
-OTC_INLINE void otc_multiply_tile(otc_product p, otc_strip s, int rows, int width) {
+OTC_INLINE void otc_multiply_tile(otc_product p, otc_strip s, int rows, int width, int prefetches) {
   otc_vector sums[OTC_TALLEST][OTC_WIDEST];
   const int64 bytes = otc_size_of(p.type);
 #pragma GCC unroll 12
@@ -85,7 +85,7 @@ OTC_INLINE void otc_multiply_tile(otc_product p, otc_strip s, int rows, int widt
 #pragma GCC unroll 4
     for (int v = 0; v < width; v++) {
       b[v] = otc_widened(s.columns[v] + term * p.b_term * bytes, p.type);
-      if (p.prefetches && v * OTC_SIDE % OTC_PANEL == 0)
+      if (prefetches && v * OTC_SIDE % OTC_PANEL == 0)
         __builtin_prefetch(s.ahead + v * OTC_SIDE / OTC_PANEL * p.b_panel * bytes, 0, 2);
     }
 #pragma GCC unroll 12
@@ -102,22 +102,22 @@ OTC_INLINE void otc_multiply_tile(otc_product p, otc_strip s, int rows, int widt
       if (v < s.stored) ((otc_vector *)(p.c + r * p.c_row))[v] = sums[r][v];
 }
 
-/* The tiles take turns in fetching the part of b that comes next, so that memory is busy throughout. */
+/* The tallest tiles take turns in fetching the part of b that comes next, so that memory is busy throughout.
+ * A lower one takes b so quickly that the processor's own prefetching does better. */
 OTC_INLINE void otc_multiply_strip(otc_product p, otc_strip s, int width) {
   const int tallest = OTC_WIDEST * 6 / width > OTC_TALLEST ? OTC_TALLEST : OTC_WIDEST * 6 / width;
-  const int64 rest = p.rows % tallest;
-  const int64 tiles = p.rows / tallest + rest / 4 + rest / 2 % 2 + rest % 2;
+  const int64 tiles = otc_max(p.rows / tallest, 1);
   s.ahead_step = (p.b_term * otc_size_of(p.type) + tiles - 1) / tiles;
   for (int64 left = p.rows; left > 0; s.ahead += s.ahead_step * p.terms) {
     int rows = left >= tallest ? tallest : left >= 4 ? 4 : left >= 2 ? 2 : 1;
     if (left >= tallest)
-      otc_multiply_tile(p, s, tallest, width);
+      otc_multiply_tile(p, s, tallest, width, p.prefetches);
     else if (left >= 4)
-      otc_multiply_tile(p, s, 4, width);
+      otc_multiply_tile(p, s, 4, width, 0);
     else if (left >= 2)
-      otc_multiply_tile(p, s, 2, width);
+      otc_multiply_tile(p, s, 2, width, 0);
     else
-      otc_multiply_tile(p, s, 1, width);
+      otc_multiply_tile(p, s, 1, width, 0);
     left -= rows;
     p.a += rows * p.a_row;
     p.c += rows * p.c_row;

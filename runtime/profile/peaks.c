@@ -82,10 +82,7 @@ static const struct copy_kernel {
               "  enum { QUARTER = 65536 / sizeof *x };\n"
               "  otc_register all = {0};\n"
               "  for (int i = 0; i < QUARTER; i++)\n"
-              "    for (int part = 0; part < 4; part++) {\n"
-              "      __builtin_prefetch(&x[part * QUARTER + i + 4 * QUARTER], 0, 2);\n"
-              "      all |= x[part * QUARTER + i];\n"
-              "    }\n"
+              "    for (int part = 0; part < 4; part++) all |= x[part * QUARTER + i];\n"
               "  ((otc_register *)arguments[1])[block] = all;\n"
               "}\n",
               1, 262144, 1};
