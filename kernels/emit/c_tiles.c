@@ -117,11 +117,10 @@ static int register_tile_width(int64_t columns) {
 
 /* A function, since the parts and tiles of a kernel would each take a while to compile. */
 static void define_product(otc_emitter *e, const otc_tile *tile) {
-  enum { RUN = 256, STRIDED_RUN = 32, FEW_ROWS = 16 };
+  enum { RUN = 256 };
   const otc_stage *stage = otc_stage_of(e, tile);
   const otc_tc_expr *right = otc_statement_of_tile(e, tile)->values[0]->args[1];
   int rows = otc_rows_position(e);
-  bool streams = stage->strides[1] && tile->along[rows].most <= FEW_ROWS;
   const char *panel =
       stage->is_constant
           ? OTC_TEXT(e, "%" PRId64,
@@ -138,8 +137,7 @@ static void define_product(otc_emitter *e, const otc_tile *tile) {
            "otc_multiply%s((otc_product){c, a, b, c_row, a_row, b_term, %s, rows, columns, terms, "
            "accumulates, OTC_AS_%s, %d, %d, %d});",
            stage->has_contiguous_terms ? "_transposed" : "", panel, otc_memory_type(right->dtype),
-           register_tile_width(tile->along[rows + 1].most), streams ? STRIDED_RUN : RUN,
-           stage->is_constant || streams);
+           register_tile_width(tile->along[rows + 1].most), RUN, stage->is_constant);
   otc_close(e, scope);
 }
 

@@ -62,7 +62,7 @@ typedef struct {
   enum otc_storage type; /* of b */
   int width;             /* of a register tile, in columns */
   int run;               /* the terms that all rows take before any goes on, so that b's are in the cache */
-  int prefetches;        /* b comes from memory */
+  int prefetches;        /* b is in panels that come from memory */
 } otc_product;
 
 typedef struct {
@@ -141,7 +141,7 @@ OTC_INLINE void otc_multiply(otc_product whole) {
         s.columns[v] = (const char *)p.b +
                        (column / OTC_PANEL * p.b_panel + column % OTC_PANEL + term * p.b_term) * bytes;
       }
-      s.ahead = s.columns[0] + bytes * (term + p.terms < whole.terms || p.b_panel == OTC_PANEL
+      s.ahead = s.columns[0] + bytes * (term + p.terms < whole.terms
                                             ? p.terms * p.b_term
                                             : columns / OTC_PANEL * p.b_panel - term * p.b_term);
       otc_multiply_strip(p, s, width);
@@ -150,7 +150,7 @@ OTC_INLINE void otc_multiply(otc_product whole) {
 
 /* The same for a float32 b whose terms are contiguous, and whose columns are `b_term` apart. */
 OTC_INLINE void otc_multiply_transposed(otc_product whole) {
-  enum { COLUMNS = 64, TERMS = 128, LINE = 16 };
+  enum { COLUMNS = 64, TERMS = 128 };
   _Alignas(64) float tile[TERMS][COLUMNS];
   for (int64 first = 0; first < whole.columns; first += COLUMNS)
     for (int64 term = 0; term < whole.terms; term += TERMS) {
@@ -172,9 +172,6 @@ OTC_INLINE void otc_multiply_transposed(otc_product whole) {
       for (int64 next = 0; next < p.columns; next += OTC_SIDE) {
         int64 column = otc_max(otc_min(next, p.columns - OTC_SIDE), 0);
         const float *from = (const float *)whole.b + (first + column) * whole.b_term + term;
-        for (int64 ahead = COLUMNS; whole.prefetches && ahead < COLUMNS + OTC_SIDE; ahead++)
-          for (int64 at = 0; at < p.terms; at += LINE)
-            __builtin_prefetch(from + ahead * whole.b_term + at, 0, 2);
         otc_stage(&tile[0][column], COLUMNS, from, whole.b_term, otc_min(OTC_SIDE, p.columns), p.terms);
       }
       otc_multiply(p);
