@@ -9,6 +9,7 @@ from statistics import median
 
 import numpy as np
 import onnx
+import sections
 import tables
 import torch
 from agreement import TOLERANCE, relative_difference
@@ -53,8 +54,8 @@ def row(is_causal: bool, threads: int, scratch: Path) -> list[str]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         rows = [row(is_causal, threads, Path(scratch)) for is_causal in (False, True) for threads in (1, 2)]
-    print(f"On {processor()}, against PyTorch {torch.__version__}.\n")
-    print(tables.table(["Mask", "Threads", "onnx-tc", "Over PyTorch", "Peak memory"], rows))
+    table = tables.table(["Mask", "Threads", "onnx-tc", "Over PyTorch", "Peak memory"], rows)
+    print(sections.marked("attention", f"On {processor()}, against PyTorch {torch.__version__}.\n\n{table}"))
 
 
 if __name__ == "__main__":

@@ -126,6 +126,11 @@ class Check:
             if name in args.suites or not args.suites:
                 cases[name] = cases_in(path, self.scratch)
                 started.append(suites.start(f"suite {name}", cases[name]))
+        if "kernels" in cases:  # by default the libraries take what would run on tensor cores
+            generated = ("--mapping", '{"library": false}')
+            started.append(
+                suites.start("suite kernels, with no library", cases["kernels"], options=generated)
+            )
         suites.diagnose([suites.finish(each) for each in started])
         self.device_properties()
         self.sanitize(suites, cases)

@@ -66,9 +66,10 @@ class Suites:
         cases: Sequence[Path],
         tool: Sequence[str] = (),
         environment: Mapping[str, str] | None = None,
+        options: Sequence[str] = (),
     ) -> Started:
         size = min(LARGEST_BATCH, math.ceil(len(cases) / self.jobs) or 1)
-        command: list[str | Path] = [*tool, self.program, "test", "--device", "cuda"]
+        command: list[str | Path] = [*tool, self.program, "test", "--device", "cuda", *options]
         batches = [cases[first : first + size] for first in range(0, len(cases), size)]
         return Started(
             title, [(b, self.pool.submit(self.launcher.run, [*command, *b], environment)) for b in batches]

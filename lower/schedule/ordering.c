@@ -83,18 +83,25 @@ static isl_bool read_node(__isl_keep isl_schedule_node *node, void *context) {
   return visited < 0 ? isl_bool_error : isl_bool_true;
 }
 
-/* The scheduler may put a row's statement into an iteration of a pass; here it goes before or after it. */
+/* The scheduler may put a row's statement into an iteration of a pass. Here it goes after that pass if it may
+ * read one of its sums, and else before. */
+static int nest_of(const reading *r, int position) {
+  int statement = r->statements[position], nest = r->nests[position];
+  for (int i = 0; i < position && !is_full(r->s, statement); i++)
+    if (r->nests[i] == nest && r->statements[i] < statement && reduces(r->s, r->statements[i]))
+      return nest + 1;
+  return nest;
+}
+
 static void read_passes(const reading *r, otc_ordering *out) {
   const scheduler *s = r->s;
   int placed = 0, pass = -1;
   for (int nest = 0; nest <= r->nest + 1; nest++)
     for (int full = 0; full < 2; full++) {
       bool is_open = false;
-      for (int i = 0, last_full_nest = -1; i < s->count; i++) {
+      for (int i = 0; i < s->count; i++) {
         int statement = r->statements[i];
-        if (is_full(s, statement)) last_full_nest = r->nests[i];
-        int home = r->nests[i] + (!is_full(s, statement) && last_full_nest == r->nests[i]);
-        if (home != nest || is_full(s, statement) != full) continue;
+        if (nest_of(r, i) != nest || is_full(s, statement) != full) continue;
         pass += !is_open || (s->mapping->inner_fusion == OTC_PRESERVE_PARALLELISM &&
                              reduces(s, statement) != reduces(s, out->statements[placed - 1]));
         is_open = full;
@@ -150,7 +157,6 @@ otc_status otc_order_statements(otc_polyhedral_model *model, const otc_mapping *
   bool has_dependences = s.parallel_rank < mapping->index_count,
        may_fuse = mapping->inner_fusion != OTC_FUSE_MIN;
   if (has_dependences && may_fuse && schedule_passes(&s, out)) return OTC_OK;
-  if (has_dependences && may_fuse && getenv("OTC_DEBUG_PASSES")) abort();
   /* The written order is right with a pass for each statement, whatever isl has made of it. */
   isl_ctx_reset_error(model->isl);
   isl_ctx_reset_operations(model->isl);

@@ -51,14 +51,17 @@ CASES = {
 }
 
 
+def graph_of(name):
+    form, size, dtype = CASES[name]
+    g = Graph(dtype=dtype)
+    g.outputs = [form(g, *size)]
+    return g
+
+
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
-    root, written = tmp_path_factory.mktemp("products"), {}
-    for name, (form, size, dtype) in CASES.items():
-        g = Graph(dtype=dtype)
-        g.outputs = [form(g, *size)]
-        written[name] = g.write(root / name)
-    return written
+    root = tmp_path_factory.mktemp("products")
+    return {name: graph_of(name).write(root / name) for name in CASES}
 
 
 @pytest.fixture(scope="module")
