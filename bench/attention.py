@@ -19,7 +19,9 @@ from runners import ALLOCATOR, Resident, pinned, processor
 PROGRAMS = Path(__file__).resolve().parents[1] / "build" / "bin"
 SHAPE, ROUNDS, SPARE_MB = [1, 12, 8192, 64], 3, 100
 MODEL = """<ir_version: 10, opset_import: ["" : 23]>
-attention (float{0} q, float{0} k, float{0} v) => (float{0} y) {{ y = Attention<is_causal = {1}>(q, k, v) }}"""
+attention (float{0} q, float{0} k, float{0} v) => (float{0} y) {{
+  y = Attention<is_causal = {1}>(q, k, v)
+}}"""
 
 
 def row(is_causal: bool, threads: int, scratch: Path) -> list[str]:

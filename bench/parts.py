@@ -162,7 +162,7 @@ class Part:
     def models(self) -> str:
         args = self.args
         dtype, batches = ("float32", [1]) if args.device == "cpu" else ("float16", [1, 32])
-        makers: CaseMakers = {
+        makers: dict[str, Callable[[Path], Case]] = {
             f"{name}, batch {batch}": partial(model_case, name, batch, dtype, args.models)
             for name in self.zoo_models()
             for batch in args.batch or batches

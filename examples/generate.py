@@ -6,6 +6,7 @@ python generate.py smollm2 "Why is the sky blue?"
 """
 
 import sys
+from typing import Any
 
 import numpy as np
 import onnx_tc
@@ -20,8 +21,10 @@ session.carry()  # each present.* output becomes the next run's past_key_values.
 
 chat = [{"role": "user", "content": question}]
 tokens = tokenizer.encode(tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False))
-pasts = (port for port in session.get_inputs() if port.name.startswith("past_key_values"))
-feeds = {port.name: np.zeros((1, port.shape[1], 0, port.shape[3]), np.float32) for port in pasts}
+pasts: list[Any] = [port for port in session.get_inputs() if port.name.startswith("past_key_values")]
+feeds: dict[str, Any] = {
+    port.name: np.zeros((1, port.shape[1], 0, port.shape[3]), np.float32) for port in pasts
+}
 prompt, seen = len(tokens), 0
 while tokens[-1] != tokenizer.eos_token_id and len(tokens) < prompt + MOST_TOKENS:
     feeds["input_ids"] = np.array([tokens[seen:]])

@@ -7,13 +7,16 @@
 /* Of a 32-bit index. The last block's spare threads count a little past the end. */
 enum { NARROW_LIMIT = INT32_MAX - (1 << 20) };
 
-/* An upper bound on an index expression, given those on its operands. The first sizes are the indices'
- * extents. */
+/* Of a number, a size or an index. The first sizes are the indices' extents. */
+static otc_size magnitude_of_leaf(const otc_tc *tc, const otc_tc_expr *expr) {
+  int64_t number;
+  return otc_tc_constant(tc, expr, &number) ? llabs(number) : otc_expression_of(&tc->sizes.at[expr->id]);
+}
+
+/* An upper bound on an index expression, given those on its operands. */
 static otc_size magnitude(const otc_tc *tc, const otc_tc_expr *expr, const otc_size *known) {
   int64_t number;
-  if (otc_tc_constant(tc, expr, &number)) return llabs(number);
-  if (expr->kind == OTC_TC_SIZE || expr->kind == OTC_TC_INDEX)
-    return otc_expression_of(&tc->sizes.at[expr->id]);
+  if (!expr->arg_count || otc_tc_constant(tc, expr, &number)) return magnitude_of_leaf(tc, expr);
   otc_size a = known[expr->args[0]->serial], b = known[expr->args[expr->arg_count - 1]->serial];
   if (expr->kind == OTC_TC_CHECKED || expr->id == OTC_REM) return b;
   if (expr->id == OTC_MUL && otc_are_numbers(a, b)) return otc_min_i64(a * b, INT32_MAX);
@@ -27,7 +30,7 @@ static bool is_narrow(otc_size size) { return otc_size_at_most(size, NARROW_LIMI
 static bool is_narrow_product(const otc_tc *tc, int count, const otc_tc_expr *const *sizes) {
   otc_size product = 1;
   for (int i = 0; i < count; i++)
-    if (!is_narrow(product = otc_size_mul(product, magnitude(tc, sizes[i], NULL)))) return false;
+    if (!is_narrow(product = otc_size_mul(product, magnitude_of_leaf(tc, sizes[i])))) return false;
   return true;
 }
 

@@ -115,7 +115,9 @@ def test_the_manual_names_every_key(encoder):
 
 @needs_library
 def test_a_step_is_charged_with_its_own_nodes(tmp_path):
-    graph = "g (float[24, 64] x, float[64, 32] w) => (float[24, 32] y) { p = MatMul(x, w)  t = Tanh(p)  y = Neg(t) }"
+    graph = (
+        "g (float[24, 64] x, float[64, 32] w) => (float[] y) { p = MatMul(x, w)  t = Tanh(p)  y = Neg(t) }"
+    )
     results = bench(write_model(tmp_path, graph), "--compare-unfused")
     alone = {step["nodes"][0]: step["time_ms"] for step in results["unfused"]["steps"]}
     call, kernel = results["steps"]

@@ -5,13 +5,9 @@ import onnxruntime
 import pytest
 from cli.command import (
     DIFFERENCE,
-    PROGRAM,
-    execute,
     onnx_tc,
     onnx_tc_json,
     refusal,
-    simulator,
-    strict_json,
     write_model,
     write_tensor,
 )

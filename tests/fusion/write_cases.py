@@ -4,10 +4,11 @@ import shutil
 import sys
 from pathlib import Path
 
-from fusion import test_long_attention, test_products
 from fusion.graphs import Graph
 from fusion.test_attention import FORMS, TYPES, layer
 from fusion.test_families import CASES, graph_of
+
+from fusion import test_long_attention, test_products
 
 MAX_INPUT_BYTES = 1 << 20
 

@@ -87,8 +87,10 @@ def write(path, graph):
 
 @pytest.mark.parametrize("mode", ["linear", "circular"])
 def test_tensor_scatter(tmp_path, mode):
-    graph = f"""g (float[2, 3, 8, 4] cache, float[2, 3, n, 4] x, int64[2] at) => (float[2, 3, 8, 4] new_cache, float[] y) {{
-        doubled = Add(x, x)  new_cache = TensorScatter<mode = "{mode}">(cache, doubled, at)  y = Neg(new_cache) }}"""
+    graph = f"""g (float[2, 3, 8, 4] cache, float[2, 3, n, 4] x, int64[2] at)
+        => (float[2, 3, 8, 4] new_cache, float[] y) {{
+        doubled = Add(x, x)
+        new_cache = TensorScatter<mode = "{mode}">(cache, doubled, at)  y = Neg(new_cache) }}"""
     session, rng = carrying(write(tmp_path / "m.onnx", graph)), np.random.default_rng(0)
     cache = rng.random((2, 3, 8, 4), np.float32)
     start = {"cache": cache.copy()}
@@ -105,14 +107,17 @@ def test_tensor_scatter(tmp_path, mode):
 
 
 def test_a_cache_that_outgrows_memory(tmp_path):
-    graph = """g (float[p, 1024] past, float[1, 1024] x, int64[2] shape) => (float[q, 1024] present, float[] total) {
-        rows = Expand(x, shape)  present = Concat<axis = 0>(past, rows)  total = ReduceSum<keepdims = 0>(present) }"""
+    graph = """g (float[p, 1024] past, float[1, 1024] x, int64[2] shape)
+        => (float[q, 1024] present, float[] total) {
+        rows = Expand(x, shape)
+        present = Concat<axis = 0>(past, rows)  total = ReduceSum<keepdims = 0>(present) }"""
     program = """
         import resource, sys, numpy as np, onnx_tc, pytest
         session = onnx_tc.Session(sys.argv[1], "cpu", threads=1)
         session.carry()
         def add(rows, **start):
-            return session.run(["total"], {"x": np.ones((1, 1024), "f"), "shape": np.array([rows, 1024])} | start)[0]
+            feeds = {"x": np.ones((1, 1024), "f"), "shape": np.array([rows, 1024])}
+            return session.run(["total"], feeds | start)[0]
         assert add(3, past=np.ones((2, 1024), "f")) == 5 * 1024
         resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30))
         with pytest.raises(onnx_tc.Error, match="memory"):

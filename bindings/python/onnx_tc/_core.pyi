@@ -57,8 +57,9 @@ def run(
     owners: object = None,
     /,
 ) -> list[Any]:
-    """By output: None if it is given, or carried and not `wanted`; else a tensor from `allocate`, which also returns its capsule.
+    """By output: None if it is given, or carried and not `wanted`; else a tensor from `allocate`.
 
+    `allocate` also returns the tensor's capsule.
     Without `allocate`, or if the model must run to find its shapes, they are NumPy arrays.
     Tensors on a GPU need a stream. With one, it waits only if an output is on the host, and keeps
     `feeds`, `given` and `owners` until the run has ended.
@@ -66,7 +67,7 @@ def run(
     """
 
 def carry(session: Handle, output: str, past: str | None, /) -> None: ...
-def pasts(model: Handle, /) -> list[str | None]: ...
+def pasts(model: Model, /) -> list[str | None]: ...
 def wait(session: Handle, /) -> None: ...
 def compile(session: Handle, ranges: list[Range], /) -> None: ...
 def profile(session: Handle, warmup: int, iterations: int, /) -> tuple[list[float], list[Step]]: ...

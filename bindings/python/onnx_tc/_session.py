@@ -153,9 +153,9 @@ class Session:
     def carry(self, output: str | Mapping[str, str | None] | None = None, input: str | None = None) -> None:  # noqa: A002
         """Feeds outputs to inputs of the next run, in place where they only grow, as a decoder's cache does.
 
-        It takes an output and its input, a mapping of those, or nothing to pair each present with its past by
-        name. An input of None ends that. A run that is given a carried input starts from that value, and a run
-        returns None for a carried output unless it is asked for by name.
+        It takes an output and its input, a mapping of those, or nothing to pair presents with pasts by
+        name. An input of None ends that. A run that is given a carried input starts from that value.
+        A run returns None for a carried output unless it is asked for by name.
         """
         if output is None:
             names = [port.name for port in self._model.outputs]
