@@ -61,6 +61,8 @@ static void copy_run(void *context, const otc_run *run) {
     memcpy(run->at[0], run->at[1], (size_t)(run->count * size));
   else if (size == 4) /* a constant size makes the common case plain moves */
     copy_elements(run, 4);
+  else if (size == 1)
+    copy_elements(run, 1);
   else
     copy_elements(run, (size_t)size);
 }
@@ -77,5 +79,7 @@ static void cast_run(void *context, const otc_run *run) {
 
 void otc_tensor_copy(const otc_tensor *to, const otc_tensor *from) {
   otc_tensor pair[] = {*to, *from};
-  otc_apply(2, pair, to->dtype == from->dtype ? copy_run : cast_run, pair);
+  bool are_bytes =
+      otc_is_integer(to->dtype) && otc_dtypes[to->dtype].size == 1 && otc_dtypes[from->dtype].size == 1;
+  otc_apply(2, pair, to->dtype == from->dtype || are_bytes ? copy_run : cast_run, pair);
 }

@@ -34,6 +34,7 @@ extern const otc_dtype_info otc_dtypes[OTC_DTYPE_COUNT];
 static inline bool otc_is_float(otc_dtype type) { return otc_dtypes[type].kind == 'f'; }
 static inline bool otc_is_integer(otc_dtype type) { return type != OTC_BOOL && !otc_is_float(type); }
 static inline bool otc_is_half(otc_dtype type) { return type == OTC_F16 || type == OTC_BF16; }
+static inline bool otc_is_byte(otc_dtype type) { return type == OTC_I8 || type == OTC_U8; }
 static inline bool otc_is_unsigned(otc_dtype type) { return otc_dtypes[type].kind == 'u'; }
 /* The type that arithmetic on `type` is done in. */
 static inline otc_dtype otc_compute_type(otc_dtype type) { return otc_is_half(type) ? OTC_F32 : type; }

@@ -43,7 +43,7 @@ static bool *find_run_time_values(otc_fusion *fusion) {
 }
 
 static bool can_be_tiled(const otc_fusion *fusion, otc_expr value) {
-  return otc_compute_type(value->dtype) == OTC_F32 &&
+  return (otc_compute_type(value->dtype) == OTC_F32 || value->kind == OTC_PACKED_MATMUL) &&
          otc_tile_limit_of(fusion->target, value) != OTC_TILES_NONE;
 }
 
@@ -53,7 +53,7 @@ static bool prefers_tiles(const otc_fusion *fusion, otc_expr matmul) {
   enum { FEWEST_COLUMNS = 8 };
   otc_product_shape shape = otc_product_shape_of(matmul);
   if (fusion->graph->keep_nodes_apart || !can_be_tiled(fusion, matmul)) return false;
-  bool by_default = otc_has_weights(matmul) && shape.columns >= FEWEST_COLUMNS &&
+  bool by_default = (otc_has_weights(matmul) || otc_dequantises(matmul)) && shape.columns >= FEWEST_COLUMNS &&
                     (!fusion->target->gpu || otc_are_few_rows(shape.rows));
   return otc_generates(fusion->target, matmul, "matmul", by_default);
 }
@@ -70,6 +70,10 @@ static bool is_better_as_matmul(const otc_fusion *fusion, otc_expr conv) {
 static otc_status match(otc_claims *claims, otc_expr value) {
   otc_fusion *fusion = claims->fusion;
   if (value->kind == OTC_CONV && is_better_as_matmul(fusion, value)) return OTC_OK;
+  if (value->kind == OTC_PACKED_MATMUL) {
+    if (can_be_tiled(fusion, value)) otc_add_tiled_product(claims, value);
+    return OTC_OK;
+  }
   bool is_tiled =
       value->kind == OTC_SOFTMAX_MATMUL || (value->kind == OTC_MATMUL && prefers_tiles(fusion, value));
   if (!is_tiled) OTC_TRY(otc_match_call(fusion, value, claims->taken));

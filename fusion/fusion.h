@@ -90,9 +90,10 @@ void otc_add_store(otc_arena *arena, otc_stores *set, otc_store *store);
 
 /* A kernel whose blocks each compute a tile of the results, and first what that needs of each stage. */
 typedef struct {
-  otc_expr scores;    /* the matmul before a softmax_matmul */
-  otc_store *weights; /* of a matmul, as the kernel wants them; or NULL */
-  otc_stores stages;  /* producers first. One that the step does not write is copied from memory */
+  otc_expr scores;           /* the matmul before a softmax_matmul */
+  otc_store *weights;        /* of a matmul, as the kernel wants them; or NULL */
+  otc_store *scales, *zeros; /* likewise, of packed weights; the second is NULL for a number */
+  otc_stores stages;         /* producers first. One that the step does not write is copied from memory */
   otc_stores results;
   OTC_LIST(otc_expr) before, after; /* the values that are meant to be computed with the contraction */
 } otc_tiled_group;

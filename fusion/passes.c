@@ -18,6 +18,7 @@ static const struct pass {
     {"import"},
     {"update in place", otc_update_in_place},
     {"fold into convs", otc_fold_into_convs},
+    {"keep channels last", otc_keep_channels_last},
     {"merge shared matmuls", otc_merge_shared_matmuls},
     {"narrow contractions", .run_for = narrow_contractions},
     {"match attention", .run_for = otc_match_attention},

@@ -199,6 +199,7 @@ static const otc_term *compute(inliner *t, otc_expr value, const otc_index *at) 
   case OTC_REDUCE: return element(t, value->operands[0], at);
   case OTC_UPDATE: return element(t, value->operands[1], at);
   case OTC_MATMUL:
+  case OTC_PACKED_MATMUL:
   case OTC_SOFTMAX_MATMUL: return load(t, otc_find_store(t->fusion, value), at); /* from its tile */
   default: return view(t, value, at);
   }

@@ -10,9 +10,10 @@
 otc_product_shape otc_product_shape_of(otc_expr contraction) {
   otc_expr right = contraction->operands[1];
   otc_product_shape shape = {1, otc_size_from_end(contraction, 2), otc_size_from_end(contraction, 1),
-                             otc_size_from_end(right, 2)};
+                             otc_size_from_end(contraction->operands[0], 1)};
   bool is_shared =
-      contraction->kind == OTC_MATMUL && otc_count(right) == otc_size_mul(shape.terms, shape.columns);
+      contraction->kind == OTC_PACKED_MATMUL ||
+      (contraction->kind == OTC_MATMUL && otc_count(right) == otc_size_mul(shape.terms, shape.columns));
   otc_size *leading = is_shared ? &shape.rows : &shape.batch;
   for (int axis = 0; axis < contraction->shape.rank - 2; axis++)
     *leading = otc_size_mul(*leading, contraction->shape.dims[axis]);
@@ -23,6 +24,13 @@ bool otc_has_weights(otc_expr matmul) {
   otc_expr right = matmul->operands[1];
   return otc_is_weight(right) &&
          otc_count(right) == otc_size_from_end(right, 1) * otc_size_from_end(right, 2);
+}
+
+bool otc_dequantises(otc_expr matmul) {
+  enum { MOST_EXPANSION = 16 }; /* from 2 bits to 32 */
+  otc_expr right = matmul->operands[1];
+  return right->constant && !right->depends_on_sizes && !otc_is_weight(right) &&
+         otc_count(right) <= MOST_EXPANSION * right->stored_elements;
 }
 
 typedef struct {
@@ -111,6 +119,12 @@ static bool is_within_product(const otc_value_region *region) {
   return live <= otc_typical_count(region->values[0]);
 }
 
+static bool holds_only_codes(const otc_value_region *region) {
+  for (int i = 0; i < region->count; i++)
+    if (region->outside_uses[i] && !otc_is_byte(region->values[i]->dtype)) return false;
+  return true;
+}
+
 /* Views alone are better left to their readers, except a transpose of it all, which is then dense for them.
  */
 static otc_value_region find_epilogue(const otc_claims *claims, otc_expr contraction) {
@@ -126,6 +140,7 @@ static otc_value_region find_epilogue(const otc_claims *claims, otc_expr contrac
     has_work |= !otc_is_view(next);
     bool transposes = next->kind == OTC_VIEW && otc_live_count(&s.region) == 1;
     if (!(has_work || transposes) || !is_within_product(&s.region)) continue;
+    if (holds_only_codes(&best) && !holds_only_codes(&s.region)) continue; /* their readers can widen them */
     best = s.region;
     has_work = false;
   }

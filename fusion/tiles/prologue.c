@@ -1,6 +1,7 @@
 /* Finds which operands a tiled product computes itself, a tile at a time, and has the others lie in memory.
  */
 #include "fusion/tiles/tiles.h"
+#include "graph/ir/packed.h"
 
 enum { MAX_PROLOGUE = 64 };
 
@@ -97,7 +98,12 @@ void otc_place_tiled_operands(otc_fusion *fusion, otc_step *step) {
   place_left_operand(fusion, step, first->operands[0]);
   if (!tiled->scores && otc_has_weights(contraction))
     tiled->weights = otc_store_weights(fusion, contraction->operands[1]);
-  else
+  else if (!otc_dequantises(contraction))
     otc_store_matrix(fusion, contraction->operands[1], false);
+  if (contraction->kind == OTC_PACKED_MATMUL && !otc_is_integer_product(contraction)) {
+    otc_expr zeros = contraction->operands[OTC_PACKED_ZEROS];
+    tiled->scales = otc_store_weights(fusion, contraction->operands[OTC_PACKED_SCALES]);
+    tiled->zeros = zeros->shape.rank ? otc_store_weights(fusion, zeros) : NULL;
+  }
   for (int i = 0; i < tiled->before.count; i++) fusion->inlined[tiled->before.at[i]->id] = true;
 }

@@ -38,10 +38,11 @@ static bool add_reads(otc_fusion *fusion, otc_step *step, otc_store *store) {
 
 static void add_operand_reads(otc_fusion *fusion, otc_step *step, otc_expr product) {
   OTC_PUSH(&fusion->arena, step->values, product);
+  otc_store *packed[] = {NULL, step->tiled->weights, step->tiled->scales, step->tiled->zeros};
   for (int i = 0; i < product->operand_count; i++) {
     otc_store copy = otc_dense_copy_of(product->operands[i]);
-    if (i == 1 && step->tiled->weights)
-      otc_add_store(&fusion->arena, &step->reads, step->tiled->weights);
+    if (packed[i])
+      otc_add_store(&fusion->arena, &step->reads, packed[i]);
     else
       add_reads(fusion, step, &copy);
   }

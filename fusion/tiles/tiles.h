@@ -14,6 +14,8 @@ bool otc_generates(const otc_target *target, otc_expr matmul, const char *name, 
 
 /* Whether a matmul's right operand is one constant matrix. */
 bool otc_has_weights(otc_expr matmul);
+/* Whether its right operand is computed from smaller weights in each run. */
+bool otc_dequantises(otc_expr matmul);
 /* The matmul that only `scores` needs, each element at its own position; or NULL. */
 otc_expr otc_scores_of(otc_expr scores, const otc_uses *uses);
 

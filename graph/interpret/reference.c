@@ -1,6 +1,7 @@
 #include "graph/interpret/reference.h"
 
 #include "base/apply.h"
+#include "graph/interpret/packed_reference.h"
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,27 @@ static void map_run(void *context, const otc_run *run) {
     results[k] = otc_fn_apply(value->fn, value->operands[arity - 1]->dtype, operands);
   }
   otc_store_scalars(value->dtype, run->at[0], run->step[0], run->count, results);
+}
+
+/* Packed weights are taken apart and put together with these, and a model may have billions. */
+static void byte_run(void *context, const otc_run *run) {
+  uint8_t *to = (uint8_t *)run->at[0];
+  const uint8_t *x = (uint8_t *)run->at[1], *y = (uint8_t *)run->at[2];
+  const int64_t count = run->count, to_step = run->step[0], x_step = run->step[1], y_step = run->step[2];
+#define EACH(fn, result)                                                                                     \
+  case fn:                                                                                                   \
+    for (int64_t k = 0; k < count; k++, to += to_step, x += x_step, y += y_step) *to = (uint8_t)(result);    \
+    break;
+  switch (((otc_expr)context)->fn) {
+    EACH(OTC_ADD, *x + *y)
+    EACH(OTC_SUB, *x - *y)
+    EACH(OTC_BIT_AND, *x & *y)
+    EACH(OTC_BIT_OR, *x | *y)
+    EACH(OTC_BIT_XOR, *x ^ *y)
+    EACH(OTC_SHL, *y < 8 ? *x << *y : 0)
+    EACH(OTC_SHR, *y < 8 ? *x >> *y : 0)
+  default: map_run(context, run);
+  }
 }
 
 typedef struct {
@@ -196,7 +218,8 @@ otc_status otc_reference(otc_expr value, const otc_tensor *operands, const otc_t
       return OTC_OK;
     }
     memcpy(tensors + 1, operands, (size_t)value->operand_count * sizeof *operands);
-    otc_apply(value->operand_count + 1, tensors, map_run, (void *)value);
+    otc_apply(value->operand_count + 1, tensors,
+              value->dtype == OTC_U8 && value->operand_count == 2 ? byte_run : map_run, (void *)value);
     return OTC_OK;
   case OTC_CAST:
   case OTC_RESHAPE:
@@ -212,6 +235,7 @@ otc_status otc_reference(otc_expr value, const otc_tensor *operands, const otc_t
       paste(out, corner, &operands[i]);
     return OTC_OK;
   case OTC_GATHER: return gather(value, operands, out);
+  case OTC_PACKED_MATMUL: return otc_packed_reference(value, operands, out);
   default: return contract(value, operands, out);
   }
 }

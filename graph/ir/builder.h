@@ -23,6 +23,11 @@ otc_expr otc_literal(otc_builder *b, otc_dtype dtype, otc_scalar value);
 otc_expr otc_number(otc_builder *b, otc_dtype dtype, double value);
 /* A number that follows from shapes, such as a mean's divisor, so that kernels can be shared across sizes. */
 otc_expr otc_size_literal(otc_builder *b, otc_dtype dtype, otc_size value);
+/* The same constant of one element, which kernels then take as an argument. */
+otc_expr otc_as_argument(otc_builder *b, otc_expr x);
+/* The same value. If it is a constant, it is computed once, although it is larger than what it is made from.
+ */
+otc_expr otc_as_weight(otc_builder *b, otc_expr x);
 /* int64, with a size for each element. `sizes` lives as long as the graph. */
 otc_expr otc_size_tensor(otc_builder *b, const otc_shape *shape, const otc_size *sizes);
 /* int64 of the given shape: each element is its own index along `axis`. */

@@ -36,7 +36,10 @@ bool otc_may_absorb(const otc_builder *b, otc_expr operand) {
 static otc_digest digest_parameters(otc_digest digest, const otc_value *value) {
   switch (value->kind) {
   case OTC_INPUT: return otc_digest_int(digest, value->input);
-  case OTC_CONST: return otc_digest_int(otc_digest_join(digest, value->digest), value->is_size);
+  case OTC_CONST:
+    return otc_digest_int(otc_digest_join(digest, value->digest), value->is_size + 2 * value->is_argument);
+  case OTC_RESHAPE: return value->is_kept ? otc_digest_int(digest, 1) : digest;
+  case OTC_PACKED_MATMUL: return otc_digest_int(digest, value->narrows);
   case OTC_MAP:
   case OTC_REDUCE: return otc_digest_int(digest, (int64_t)value->axes * OTC_FN_COUNT + value->fn);
   case OTC_VIEW: return otc_digest_bytes(digest, value->view, sizeof *value->view);
@@ -56,6 +59,7 @@ static float own_work(const otc_value *value) {
   case OTC_CONST:
   case OTC_VIEW: return 0;
   case OTC_REDUCE: return (float)otc_count(value->operands[0]);
+  case OTC_PACKED_MATMUL:
   case OTC_MATMUL: return count * (float)value->operands[0]->shape.dims[value->shape.rank - 1];
   case OTC_CONV: return count * (float)otc_count(value->operands[1]) / (float)value->shape.dims[1];
   default: return count;
@@ -86,23 +90,34 @@ static bool mentions_sizes(const otc_value *value) {
   return found;
 }
 
+/* Small ones are not worth computing in each run. */
+static bool widens_quantised_weights(const otc_value *value) {
+  enum { LARGE = 1 << 16 };
+  otc_dtype from = value->kind == OTC_CAST ? value->operands[0]->dtype : OTC_NO_DTYPE;
+  return otc_is_byte(from) && otc_dtypes[value->dtype].size > 1 && value->stored_elements >= LARGE;
+}
+
 static void derive_facts(const otc_builder *b, otc_value *value) {
   otc_digest digest = otc_digest_int((otc_digest){0}, (int64_t)value->kind * OTC_DTYPE_COUNT + value->dtype);
   digest = otc_digest_bytes(digest, value->shape.dims, (size_t)value->shape.rank * sizeof(int64_t));
   digest = digest_parameters(digest, value);
   value->constant = value->kind != OTC_INPUT;
-  if (value->kind != OTC_CONST) value->depends_on_sizes = mentions_sizes(value);
+  if (value->kind != OTC_CONST) value->depends_on_sizes = mentions_sizes(value), value->is_argument = false;
   value->stored_elements = value->kind == OTC_CONST ? otc_count(value) : 0;
   for (int i = 0; i < value->operand_count; i++) {
     otc_expr operand = value->operands[i];
     digest = otc_digest_join(digest, operand->digest);
     value->constant = value->constant && operand->constant;
     value->depends_on_sizes |= operand->depends_on_sizes;
+    value->is_argument |= operand->is_argument;
     value->stored_elements =
         value->kind == OTC_CONCAT
             ? otc_min_i64(value->stored_elements + operand->stored_elements, INT64_MAX / 2)
             : otc_max_i64(value->stored_elements, operand->stored_elements);
   }
+  if (widens_quantised_weights(value)) value->stored_elements /= otc_dtypes[value->dtype].size;
+  if (value->is_kept) value->stored_elements = otc_count(value);
+  value->is_argument &= value->constant;
   value->depends_on_sizes &= value->constant;
   if (value->constant && !value->depends_on_sizes) weigh_folding(value);
   if (b->graph->keep_nodes_apart && !value->constant && b->origin)
@@ -142,8 +157,10 @@ static otc_expr add_value(otc_builder *b, otc_value *value) {
 
 /* A size stays one in any shape, so that an axis of 1 leaves a kernel as it is. */
 static otc_expr folded(otc_builder *b, otc_expr value) {
-  if (!otc_is_view(value) || value->operands[0]->kind != OTC_CONST || !value->operands[0]->is_size)
-    return otc_constant(b, value->dtype, &value->shape, otc_evaluate_dense(b, value).data);
+  if (!otc_is_view(value) || value->operands[0]->kind != OTC_CONST || !value->operands[0]->is_size) {
+    otc_expr known = otc_constant(b, value->dtype, &value->shape, otc_evaluate_dense(b, value).data);
+    return value->is_argument ? otc_as_argument(b, known) : known;
+  }
   otc_value size = *value->operands[0];
   size.shape = value->shape;
   return otc_intern(b, size);
@@ -165,4 +182,17 @@ otc_expr otc_intern(otc_builder *b, otc_value value) {
   if (!known) known = folds_now(&value) ? folded(b, &value) : add_value(b, &value);
   otc_table_put(&graph->interned, &graph->arena, value.digest, known);
   return known;
+}
+
+otc_expr otc_as_argument(otc_builder *b, otc_expr x) {
+  if (x->kind != OTC_CONST || otc_count(x) != 1 || x->is_argument || x->is_size || x->depends_on_sizes)
+    return x;
+  otc_value argument = *x;
+  argument.is_argument = true;
+  return otc_intern(b, argument);
+}
+
+otc_expr otc_as_weight(otc_builder *b, otc_expr x) {
+  if (!x->constant || x->depends_on_sizes || otc_is_weight(x) || x->stored_elements == 1) return x;
+  return otc_intern(b, (otc_value){OTC_RESHAPE, x->dtype, x->shape, 1, &x, .is_kept = true});
 }

@@ -61,7 +61,7 @@ otc_expr otc_iota(otc_builder *b, const otc_shape *shape, int axis) {
 }
 
 bool otc_is_splat(otc_expr value, otc_scalar *number) {
-  if (!value->constant || value->stored_elements != 1) return false;
+  if (!value->constant || value->stored_elements != 1 || value->is_argument) return false;
   while (otc_is_view(value)) value = value->operands[0];
   if (value->kind != OTC_CONST || value->depends_on_sizes) return false;
   otc_load_scalars(value->dtype, value->data, 0, 1, number);

@@ -30,6 +30,7 @@ typedef enum {
   /* softmax(scores) * values. Operands: float32 [B,Q,K], [B,K,E], and a bool [B,Q,1] that says where weights
    * that are NaN count as 0; only for kernels. */
   OTC_SOFTMAX_MATMUL,
+  OTC_PACKED_MATMUL, /* by quantised weights: see graph/ir/packed.h */
 } otc_primitive;
 
 typedef uint32_t otc_axes; /* one bit an axis */
@@ -80,6 +81,7 @@ typedef struct otc_value {
       float scale; /* of attention, like the next */
       bool causal;
     };
+    bool narrows; /* of a packed matmul */
     const otc_view_map *view;
     const otc_conv_geometry *conv;
   };
@@ -88,6 +90,8 @@ typedef struct otc_value {
   bool constant;         /* it depends on no input, and the host can afford to compute it */
   bool depends_on_sizes; /* of a constant: on symbolic ones. If it is an OTC_CONST, its elements are otc_size
                           */
+  bool is_argument;      /* of a constant: kernels read it from memory, even if it is one number */
+  bool is_kept;          /* of a reshape of a constant: it is a weight, however large */
   float folding_work;    /* about how many operations that takes */
   int64_t stored_elements; /* of the constants that it is computed from */
   otc_digest digest;       /* of a constant: the same in every graph of one model */
@@ -146,7 +150,9 @@ typedef struct {
   bool has_unknown_readers; /* its outputs go on to host steps, later segments or another runtime */
   otc_carries carries;      /* whose memory is the session's, and so may be written */
   OTC_LIST(otc_update_form) update_forms;
+  bool has_moved_channels; /* a conv has become a product whose channels are last */
   /* The rest serves while it is built. */
+  otc_table dequantised; /* by a value's address: what it was made from */
   struct otc_draft_segment *draft;
   int draws;             /* of random states */
   int nodes_written;     /* a loop's count for each unrolled iteration */
@@ -226,7 +232,7 @@ static inline bool otc_is_expansion(otc_expr value) {
   return value->kind == OTC_VIEW && otc_typical_count(value) > otc_typical_count(value->operands[0]);
 }
 /* A constant that is computed once, on the host. One that is larger than what it is made from, such as a
- * mask, is left to the kernels that use it. */
+ * mask or dequantised weights, is left to the kernels that use it. */
 static inline bool otc_is_weight(otc_expr value) {
   return value->constant && !value->depends_on_sizes && otc_count(value) <= value->stored_elements &&
          !otc_is_expansion(value);

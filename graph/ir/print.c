@@ -4,15 +4,23 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *const primitive_names[] = {
-    [OTC_INPUT] = "input",   [OTC_CONST] = "constant",
-    [OTC_IOTA] = "iota",     [OTC_MAP] = "map",
-    [OTC_CAST] = "cast",     [OTC_RESHAPE] = "reshape",
-    [OTC_VIEW] = "view",     [OTC_PAD] = "pad",
-    [OTC_CONCAT] = "concat", [OTC_GATHER] = "gather",
-    [OTC_REDUCE] = "reduce", [OTC_MATMUL] = "matmul",
-    [OTC_CONV] = "conv",     [OTC_ATTENTION] = "attention",
-    [OTC_UPDATE] = "update", [OTC_SOFTMAX_MATMUL] = "softmax_matmul"};
+static const char *const primitive_names[] = {[OTC_INPUT] = "input",
+                                              [OTC_CONST] = "constant",
+                                              [OTC_IOTA] = "iota",
+                                              [OTC_MAP] = "map",
+                                              [OTC_CAST] = "cast",
+                                              [OTC_RESHAPE] = "reshape",
+                                              [OTC_VIEW] = "view",
+                                              [OTC_PAD] = "pad",
+                                              [OTC_CONCAT] = "concat",
+                                              [OTC_GATHER] = "gather",
+                                              [OTC_REDUCE] = "reduce",
+                                              [OTC_MATMUL] = "matmul",
+                                              [OTC_CONV] = "conv",
+                                              [OTC_ATTENTION] = "attention",
+                                              [OTC_UPDATE] = "update",
+                                              [OTC_SOFTMAX_MATMUL] = "softmax_matmul",
+                                              [OTC_PACKED_MATMUL] = "packed_matmul"};
 
 static const char *value_name(otc_expr value) {
   return value->kind == OTC_MAP ? otc_fns[value->fn].name : primitive_names[value->kind];

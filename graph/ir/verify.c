@@ -35,6 +35,8 @@ static bool has_right_shape(otc_expr value) {
   case OTC_GATHER: return value->operand_count == first->shape.rank + 1 && has_operands_shape(value, 1);
   case OTC_REDUCE: return keeps_sizes(value, first, value->axes);
   case OTC_UPDATE: return keeps_sizes(value, value->operands[1], 1U << value->axis);
+  case OTC_PACKED_MATMUL:
+    return keeps_sizes(value, first, 1U << (rank - 1)) && value->operands[1]->shape.rank == 2;
   case OTC_SOFTMAX_MATMUL:
   case OTC_MATMUL:
     return first->shape.rank == rank && value->operands[1]->shape.rank == rank &&
@@ -49,6 +51,7 @@ static bool has_right_type(otc_expr value) {
            value->dtype == otc_fn_type(value->fn, value->operands[value->operand_count - 1]->dtype);
   if (value->kind == OTC_UPDATE || value->kind == OTC_SOFTMAX_MATMUL)
     return value->operands[1]->dtype == value->dtype;
+  if (value->kind == OTC_PACKED_MATMUL) return otc_dtypes[value->operands[1]->dtype].size == 1;
   int typed = value->kind == OTC_CAST ? 0 : value->kind == OTC_GATHER ? 1 : value->operand_count;
   for (int i = 0; i < typed; i++)
     if (value->operands[i]->dtype != value->dtype) return false;

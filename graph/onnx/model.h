@@ -30,8 +30,8 @@ typedef struct {
 /* A stored tensor of up to this size is read while a graph is built. */
 enum { OTC_MAX_HASHED_BYTES = 512 };
 
-/* A larger stored tensor of floats, whose elements are kept in another form. Its `data` is then the address
- * of this. */
+/* A larger stored tensor of floats or bytes, whose elements are kept in another form. Its `data` is then the
+ * address of this. */
 typedef struct otc_deferred {
   otc_status (*restore)(const struct otc_deferred *deferred, const otc_tensor *to);
 } otc_deferred;

@@ -54,7 +54,8 @@ static otc_status read_external(otc_storage *storage, const Onnx__TensorProto *p
   if (offset > file.size || length > file.size - offset)
     return otc_fail("expected %zu bytes at offset %zu, but the file has only %zu", length, offset, file.size);
   if (otc_storage_defers(storage, file.data) &&
-      (length != file.size || length <= OTC_MAX_HASHED_BYTES || !otc_is_float(tensor->dtype)))
+      (length != file.size || length <= OTC_MAX_HASHED_BYTES ||
+       !(otc_is_float(tensor->dtype) || otc_is_byte(tensor->dtype))))
     return otc_fail("the bundle is damaged: it cannot derive this tensor from its weights");
   tensor->data = (void *)(file.data + offset);
   return OTC_OK;

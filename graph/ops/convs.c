@@ -1,4 +1,5 @@
 /* Convolutions. */
+#include "graph/ops/quantization.h"
 #include "graph/ops/window.h"
 
 int64_t otc_group_count(otc_builder *b) {
@@ -27,7 +28,7 @@ otc_expr otc_convolve(otc_builder *b, otc_expr x, otc_expr weights, otc_expr bia
     geometry.pad_after[i] = otc_size_sub(window.axes[i].after, cut_after[2 + i]);
   }
   x = otc_pad_or_crop(b, x, cut_before, cut_after, NULL);
-  return otc_conv(b, x, weights, otc_bias_vector(b, bias), &geometry);
+  return otc_over_codes(b, otc_conv(b, x, weights, otc_bias_vector(b, bias), &geometry));
 }
 
 static otc_expr conv(otc_builder *b) {

@@ -1,5 +1,5 @@
 /* Matrix products. */
-#include "graph/ops/support.h"
+#include "graph/ops/quantization.h"
 
 otc_expr otc_numpy_matmul(otc_builder *b, otc_expr x, otc_expr y) {
   otc_expect_rank(b, "A", x, 1, OTC_MAX_RANK);
@@ -8,7 +8,7 @@ otc_expr otc_numpy_matmul(otc_builder *b, otc_expr x, otc_expr y) {
   otc_expr product =
       otc_matmul(b, row ? otc_unsqueeze(b, x, 1U << 0) : x, column ? otc_unsqueeze(b, y, 1U << 1) : y);
   int last = product->shape.rank - 1;
-  return otc_squeeze(b, product, (otc_axes)row << (last - 1) | (otc_axes)column << last);
+  return otc_squeeze(b, otc_over_codes(b, product), (otc_axes)row << (last - 1) | (otc_axes)column << last);
 }
 
 static otc_expr matmul(otc_builder *b) { return otc_numpy_matmul(b, otc_input(b, 0), otc_input(b, 1)); }

@@ -27,8 +27,8 @@ typedef struct otc_op {
 
 enum { OTC_LAST_OPSET = 29 };
 
-/* The table's entries in no particular order, then NULL. One without `build` marks a removal. */
-const otc_op *otc_op_at(size_t index);
+/* A domain's entries in no particular order, then NULL. One without `build` marks a removal. */
+const otc_op *otc_op_at(const char *domain, size_t index);
 /* Sets `node->op`, or fails with the reason that the node is unsupported. */
 otc_status otc_find_op(otc_node *node, int opset);
 

@@ -13,7 +13,7 @@ extern const otc_op otc_activation_ops[], otc_attention_ops[], otc_constant_ops[
     otc_selection_ops[], otc_suppression_ops[], otc_ngram_ops[], otc_signal_ops[], otc_region_ops[],
     otc_determinant_ops[], otc_experimental_ops[];
 extern const otc_op otc_gated_unit_ops[], otc_stateful_ops[], otc_packing_ops[], otc_block_format_ops[],
-    otc_grouped_matmul_ops[];
+    otc_grouped_matmul_ops[], otc_quantised_product_ops[];
 extern const otc_host_step otc_bin_samples_step, otc_determinant_step, otc_last_updates_step, otc_ngram_step,
     otc_non_zero_step, otc_overflow_table_step, otc_resize_table_step, otc_suppression_step, otc_tiling_step,
     otc_top_k_step, otc_unique_step, otc_update_table_step;

@@ -1,6 +1,6 @@
 /* Finds the entry that gives a node its meaning. */
 #include "graph/comprehension/operator.h"
-#include "graph/ops/support.h"
+#include "graph/ops/microsoft/families.h"
 #include <string.h>
 
 enum { EXACT_SIZES, SYMBOLIC_SIZES };
@@ -9,6 +9,7 @@ enum { EXACT_SIZES, SYMBOLIC_SIZES };
 static const struct {
   const otc_op *ops;
   int sizes;
+  const char *domain; /* NULL for ONNX's own */
 } families[] = {{otc_activation_ops, SYMBOLIC_SIZES},
                 {otc_attention_ops, SYMBOLIC_SIZES},
                 {otc_constant_ops, SYMBOLIC_SIZES},
@@ -25,6 +26,7 @@ static const struct {
                 {otc_pad_ops, SYMBOLIC_SIZES},
                 {otc_pool_ops, SYMBOLIC_SIZES},
                 {otc_quantization_ops, SYMBOLIC_SIZES},
+                {otc_quantised_product_ops, SYMBOLIC_SIZES},
                 {otc_reduction_ops, SYMBOLIC_SIZES},
                 {otc_resize_ops, SYMBOLIC_SIZES},
                 {otc_slice_ops, SYMBOLIC_SIZES},
@@ -44,22 +46,27 @@ static const struct {
                 {otc_sequence_ops, SYMBOLIC_SIZES},
                 {otc_signal_ops, SYMBOLIC_SIZES},
                 {otc_stateful_ops, SYMBOLIC_SIZES},
-                {otc_suppression_ops, SYMBOLIC_SIZES}};
+                {otc_suppression_ops, SYMBOLIC_SIZES},
+                {otc_block_quantised_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN}};
 
-const otc_op *otc_op_at(size_t index) {
+static bool is_in(size_t family, const char *domain) {
+  return strcmp(families[family].domain ? families[family].domain : "", domain) == 0;
+}
+
+const otc_op *otc_op_at(const char *domain, size_t index) {
   for (size_t i = 0; i < OTC_COUNT(families); i++)
-    for (const otc_op *op = families[i].ops; op->name; op++)
+    for (const otc_op *op = families[i].ops; is_in(i, domain) && op->name; op++)
       if (index-- == 0) return op;
   return NULL;
 }
 
 /* Sets `*first` to the opset that the operator starts at, or to 0 if there is no such operator. */
-static const otc_op *entry_for(const char *name, int opset, int *first, int *sizes) {
+static const otc_op *entry_for(const otc_node *node, int opset, int *first, int *sizes) {
   const otc_op *found = NULL;
   *first = 0;
   for (size_t i = 0; i < OTC_COUNT(families); i++) {
-    for (const otc_op *op = families[i].ops; op->name; op++) {
-      if (strcmp(op->name, name) != 0) continue;
+    for (const otc_op *op = families[i].ops; is_in(i, node->domain) && op->name; op++) {
+      if (strcmp(op->name, node->op_type) != 0) continue;
       *sizes = families[i].sizes;
       if (!*first || op->since < *first) *first = op->since;
       if (op->since <= opset && (!found || op->since > found->since)) found = op;
@@ -124,11 +131,15 @@ otc_status otc_find_op(otc_node *node, int opset) {
   node->op = NULL;
   if (strcmp(node->domain, OTC_OWN_DOMAIN) == 0) return find_own_op(node);
   if (strcmp(node->domain, "ai.onnx.preview") == 0) return find_preview_op(node);
-  if (*node->domain) return otc_fail("operators of domain '%s' are not supported", node->domain);
+  bool is_microsoft = strcmp(node->domain, OTC_MICROSOFT_DOMAIN) == 0;
+  if (*node->domain && !is_microsoft)
+    return otc_fail("operators of domain '%s' are not supported", node->domain);
+  if (is_microsoft) opset = 1;
   if (opset < 1 || opset > OTC_LAST_OPSET)
     return otc_fail("opset %d is not supported; expected 1 to %d", opset, OTC_LAST_OPSET);
   int first, sizes = EXACT_SIZES;
-  const otc_op *op = entry_for(node->op_type, opset, &first, &sizes);
+  const otc_op *op = entry_for(node, opset, &first, &sizes);
+  if (!first && is_microsoft) return otc_fail("this operator of domain '%s' is not supported", node->domain);
   if (!first) return otc_fail("the operator is not supported");
   if (!op) return otc_fail("the operator needs opset %d or later, but the model has opset %d", first, opset);
   if (!op->build) return otc_fail("the operator was removed in opset %d; the model has %d", op->since, opset);

@@ -176,7 +176,11 @@ static bool carries_trained_rounding(otc_expr value, answer *known, int depth) {
 
 static bool hides_rounding(otc_expr value, answer *known) {
   enum { MAX_STREAM_DEPTH = 64 };
-  if (!otc_is_map(value, OTC_ADD)) return otc_is_trained_product(value);
+  if (otc_is_contraction(value))
+    return otc_is_trained_product(value) ||
+           (!value->operands[1]->constant &&
+            carries_trained_rounding(value->operands[1], known, MAX_STREAM_DEPTH));
+  if (!otc_is_map(value, OTC_ADD)) return false;
   for (int side = 0; side < 2; side++) {
     otc_expr other = value->operands[1 - side];
     if (otc_is_trained_layer(value->operands[side]) &&

@@ -32,7 +32,7 @@ static otc_expr narrow_rule(otc_builder *b, otc_expr value, otc_expr old, const 
                             const void *context) {
   otc_dtype half = *(const otc_dtype *)context;
   if (value->dtype != OTC_F32) return value;
-  if (otc_is_contraction(value)) {
+  if (otc_is_contraction(value) && value->kind != OTC_PACKED_MATMUL) {
     otc_expr narrow[3] = {0};
     for (int i = 0; i < value->operand_count; i++) narrow[i] = otc_convert(b, value->operands[i], half);
     return otc_cast(b,

@@ -17,6 +17,8 @@ otc_status otc_rewrite_exact(otc_graph *graph, otc_rule *rule, const void *conte
 otc_status otc_update_in_place(otc_graph *graph);
 /* Moves constant per-channel arithmetic after a conv, such as BatchNorm, into its weights and bias. */
 otc_status otc_fold_into_convs(otc_graph *graph);
+/* Moves elementwise work before the transpose that follows a conv in the form of a product. */
+otc_status otc_keep_channels_last(otc_graph *graph);
 /* Makes one matmul of those that multiply one input by several weights. */
 otc_status otc_merge_shared_matmuls(otc_graph *graph);
 /* Moves constant factors from a matmul's computed operands to its result, if a kernel reads that anyway. */

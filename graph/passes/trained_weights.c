@@ -57,6 +57,7 @@ static bool is_trained(otc_expr weights) {
 }
 
 bool otc_is_trained_product(otc_expr value) {
+  if (value->kind == OTC_PACKED_MATMUL) return true;
   return otc_is_contraction(value) && (is_trained(value->operands[1]) || is_trained(value->operands[0]));
 }
 

@@ -115,30 +115,49 @@ static int register_tile_width(int64_t columns) {
   return best;
 }
 
+/* In elements, which for bytes are words. */
+static const char *panel_length(otc_emitter *e, const otc_tile *tile) {
+  const otc_tc_statement *s = otc_statement_of_tile(e, tile);
+  int64_t terms = 1, depth = otc_is_byte(otc_factor_of(s, 1)->dtype) ? OTC_BYTES_IN_WORD : 1;
+  for (int k = otc_rows_position(e) + 2; k < s->ranges.count; k++)
+    terms *= e->tc->sizes.at[s->ranges.at[k].index].value;
+  return otc_stage_of(e, tile)->is_constant ? OTC_TEXT(e, "%" PRId64, otc_ceil_div(terms, depth) * OTC_PANEL)
+                                            : "OTC_PANEL";
+}
+
 /* A function, since the parts and tiles of a kernel would each take a while to compile. */
 static void define_product(otc_emitter *e, const otc_tile *tile) {
   enum { RUN = 256 };
   const otc_stage *stage = otc_stage_of(e, tile);
-  const otc_tc_expr *right = otc_statement_of_tile(e, tile)->values[0]->args[1];
-  int rows = otc_rows_position(e);
-  const char *panel =
-      stage->is_constant
-          ? OTC_TEXT(e, "%" PRId64,
-                     otc_tensor_count(e->tc, right->id) /
-                         otc_ceil_div(
-                             e->tc->sizes.at[otc_statement_of_tile(e, tile)->ranges.at[rows + 1].index].value,
-                             OTC_PANEL))
-          : "OTC_PANEL";
-  int scope = otc_open(e,
-                       "OTC_CALLED void %s_S%d(float *c, const float *a, const void *b, int64 c_row, int64 "
-                       "a_row, int64 b_term, int64 rows, int64 columns, int64 terms, int accumulates) {",
-                       e->tc->name, tile->statement);
-  otc_emit(e,
-           "otc_multiply%s((otc_product){c, a, b, c_row, a_row, b_term, %s, rows, columns, terms, "
-           "accumulates, OTC_AS_%s, %d, %d, %d});",
-           stage->has_contiguous_terms ? "_transposed" : "", panel, otc_memory_type(right->dtype),
-           register_tile_width(tile->along[rows + 1].most), RUN, stage->is_constant);
+  int width = register_tile_width(tile->along[otc_rows_position(e) + 1].most);
+  bool is_packed = stage->packing.bits;
+  int scope =
+      otc_open(e,
+               "OTC_CALLED void %s_S%d(void *c, const void *a, %s, int64 c_row, int64 a_row, int64 rows, "
+               "int64 columns, int64 terms, int accumulates) {",
+               e->tc->name, tile->statement,
+               is_packed ? "const void *codes, const void *scales, const void *zeros, int64 first_term"
+                         : "const void *b, int64 b_term");
+  if (is_packed)
+    otc_emit(e,
+             "otc_multiply_%s((otc_product){c, a, 0, c_row, a_row, 0, 0, rows, columns, terms, accumulates, "
+             "OTC_AS_float, %d}, (otc_packed){codes, scales, zeros, first_term, {%s}});",
+             stage->packing.narrows ? "narrowed" : "dequantised", width, otc_packed_format(e, tile));
+  else
+    otc_emit(e,
+             "otc_multiply%s((otc_product){c, a, b, c_row, a_row, b_term, %s, rows, columns, terms, "
+             "accumulates, OTC_AS_%s, %d, %d, %d});",
+             stage->has_contiguous_terms ? "_transposed" : "", panel_length(e, tile),
+             otc_memory_type(otc_factor_of(otc_statement_of_tile(e, tile), 1)->dtype), width, RUN,
+             stage->is_constant);
   otc_close(e, scope);
+}
+
+static const char *right_arguments(otc_emitter *e) {
+  if (otc_stage_of(e, e->tile)->packing.bits)
+    return OTC_TEXT(e, "%s, %s", otc_packed_addresses(e), e->tile->along[otc_rows_position(e) + 2].begin);
+  otc_matrix b = otc_operand_of(e, 1);
+  return OTC_TEXT(e, "%s, %s", b.address, b.stride);
 }
 
 static void product(otc_emitter *e) {
@@ -147,14 +166,15 @@ static void product(otc_emitter *e) {
   const char *terms = otc_length_of(e, tile, rows + 2), *name = otc_name_of_tile(e, tile);
   for (int k = rows + 3; k < otc_statement_of_tile(e, tile)->ranges.count; k++)
     terms = OTC_TEXT(e, "%s * %s", terms, otc_length_of(e, tile, k));
-  otc_matrix a = otc_operand_of(e, 0), b = otc_operand_of(e, 1);
+  otc_matrix a = otc_operand_of(e, 0);
+  const char *b = right_arguments(e);
   bool follows_softmax = tile->accumulates && e->mapping->stages->softmax >= 0;
   const char *sizes = OTC_TEXT(e, "%s, %s", otc_length_of(e, tile, rows), otc_length_of(e, tile, rows + 1));
   if (follows_softmax)
     otc_emit(e, "if (run) otc_scale_rows(%s, %" PRId64 ", %s, %s);", name, otc_pitch_of(e, tile, rows), sizes,
              otc_softmax_tiles_of(e).keep);
-  otc_emit(e, "%s_S%d(%s, %s, %s, %" PRId64 ", %s, %s, %s, %s, %s);", e->tc->name, tile->statement, name,
-           a.address, b.address, otc_pitch_of(e, tile, rows), a.stride, b.stride, sizes, terms,
+  otc_emit(e, "%s_S%d(%s, %s, %s, %" PRId64 ", %s, %s, %s, %s);", e->tc->name, tile->statement, name,
+           a.address, b, otc_pitch_of(e, tile, rows), a.stride, sizes, terms,
            follows_softmax     ? "1"
            : tile->accumulates ? "run > 0"
                                : "0");
@@ -176,8 +196,8 @@ static void begin(otc_emitter *e) {
     if (stages->at[statement].kind == OTC_PRODUCT_STAGE)
       define_product(e, otc_tile_of_statement(&e->mapping->tiling->parts[0], statement));
   otc_open_c_kernel(e);
-  otc_emit(e, "_Alignas(64) float memory[%" PRId64 "];", e->mapping->tiling->bytes / (int64_t)sizeof(float));
-  otc_emit(e, "char *tiles = (char *)memory;");
+  /* A row of bytes may be read up to the end of its last word. */
+  otc_emit(e, "_Alignas(64) char tiles[%" PRId64 "];", e->mapping->tiling->bytes + OTC_BYTES_IN_WORD);
 }
 
 static void nothing(otc_emitter *e) { (void)e; }

@@ -16,8 +16,7 @@ static bool is_padded(const otc_emitter *e) {
   for (int i = 0; multiplier_of(e) >= OTC_BY_THREAD_TILES && i < e->part->tiles.count; i++) {
     const otc_tile *user = e->part->tiles.at[i];
     for (int side = 0; otc_stage_of(e, user)->kind == OTC_PRODUCT_STAGE && side < 2; side++)
-      if (otc_source_tile(user, otc_statement_of_tile(e, user)->values[0]->args[side]) == e->tile)
-        return true;
+      if (otc_source_tile(user, otc_factor_of(otc_statement_of_tile(e, user), side)) == e->tile) return true;
   }
   return false;
 }
@@ -149,15 +148,27 @@ static void define_fetch(otc_emitter *e, bool of_weights) {
 
 static void declare_sums(otc_emitter *e, const otc_tile *tile) {
   int rows = otc_rows_position(e);
-  otc_emit(e, "otc_%s_tiles<%" PRId64 ", %" PRId64 "> %s_sums;",
+  otc_emit(e, "otc_%s_tiles<%" PRId64 ", %" PRId64 "%s> %s_sums;",
            multiplier_of(e) == OTC_BY_TENSOR_CORES ? "tensor" : "thread", in_panels(tile->along[rows].most),
-           in_panels(tile->along[rows + 1].most), otc_name_of_tile(e, tile));
+           in_panels(tile->along[rows + 1].most),
+           otc_statement_of_tile(e, tile)->targets[0]->dtype == OTC_I32 ? ", int32" : "",
+           otc_name_of_tile(e, tile));
 }
 
 static void store_sums(otc_emitter *e, const otc_tile *tile) {
   const char *name = otc_name_of_tile(e, tile);
   otc_emit(e, "otc_store_sums(%s, %" PRId64 ", %s_sums);", name, otc_pitch_of(e, tile, otc_rows_position(e)),
            name);
+}
+
+static void dot_packed_columns(otc_emitter *e) {
+  const otc_tile *tile = e->tile;
+  int rows = otc_rows_position(e);
+  otc_matrix a = otc_operand_of(e, 0);
+  otc_emit(e, "otc_dot_packed<%" PRId64 ", %s>(%s, %" PRId64 ", %s, %s, %s, %s, %s, %s, run > 0);",
+           tile->along[rows].most, otc_packed_format(e, tile), otc_name_of_tile(e, tile),
+           otc_pitch_of(e, tile, rows), a.address, a.stride, otc_packed_addresses(e),
+           tile->along[rows + 2].begin, otc_length_of(e, tile, rows + 1), otc_length_of(e, tile, rows + 2));
 }
 
 static void product(otc_emitter *e) {
@@ -212,9 +223,14 @@ static void begin(otc_emitter *e) {
 static void prefetch_weights(otc_emitter *e) {
   int rows = otc_rows_position(e), scope = otc_open(e, "{");
   otc_define_run(e, "0");
-  otc_matrix b = otc_operand_of(e, 1);
-  otc_emit(e, "otc_prefetch_rows(%s, (offset)(%s), %s, end_term);", b.address, b.stride,
-           otc_length_of(e, e->tile, rows + 1));
+  int bits = otc_stage_of(e, e->tile)->packing.bits;
+  const char *columns = otc_length_of(e, e->tile, rows + 1);
+  if (bits) {
+    otc_emit(e, "otc_prefetch_packed(%s, %s, end_term / %d);", otc_packed_addresses(e), columns, 8 / bits);
+  } else {
+    otc_matrix b = otc_operand_of(e, 1);
+    otc_emit(e, "otc_prefetch_rows(%s, (offset)(%s), %s, end_term);", b.address, b.stride, columns);
+  }
   otc_close(e, scope);
 }
 
@@ -258,7 +274,7 @@ static void stage(otc_emitter *e) {
   case OTC_COPY_STAGE: copy_now(e); break;
   case OTC_ROW_STAGE: row_reduction(e); break;
   case OTC_WINDOW_STAGE: over_points(e, window, otc_rank_of_tile(e, e->tile), false); break;
-  case OTC_PRODUCT_STAGE: product(e); break;
+  case OTC_PRODUCT_STAGE: (otc_stage_of(e, e->tile)->packing.bits ? dot_packed_columns : product)(e); break;
   case OTC_SOFTMAX_STAGE: softmax(e); break;
   default: over_points(e, assign, otc_statement_of_tile(e, e->tile)->ranges.count, is_padded(e)); break;
   }

@@ -62,12 +62,33 @@ void otc_go_to_origin(otc_emitter *e) {
 otc_matrix otc_operand_of(otc_emitter *e, int side) {
   const otc_tc_expr *value = otc_statement_of_tile(e, e->tile)->values[0],
                     *stride = otc_stage_of(e, e->tile)->strides[side];
-  const otc_tc_expr *read = value->kind == OTC_TC_READ ? value : value->args[side];
+  const otc_tc_expr *read =
+      value->kind == OTC_TC_READ ? value : otc_factor_of(otc_statement_of_tile(e, e->tile), side);
   otc_go_to_origin(e);
   otc_matrix m = {OTC_TEXT(e, "&%s", otc_element_of(e, read)), stride ? otc_value_of(e, stride) : "OTC_PANEL",
                   OTC_TEXT(e, "OTC_AS_%s", otc_memory_type(read->dtype)), otc_source_tile(e->tile, read)};
   if (m.tile) m.stride = OTC_TEXT(e, "%" PRId64, otc_pitch_of(e, m.tile, otc_rows_position(e)));
   return m;
+}
+
+const char *otc_packed_addresses(otc_emitter *e) {
+  const otc_tc_statement *s = otc_statement_of_tile(e, e->tile);
+  const otc_tc_expr *const *reads = otc_stage_of(e, e->tile)->packing.reads;
+  otc_go_to_origin(e);
+  e->indices[s->ranges.at[s->ranges.count - 1].index] = "0";
+  const char *codes = otc_element_of(e, reads[OTC_CODES_READ]),
+             *scales = otc_element_of(e, reads[OTC_SCALES_READ]);
+  return OTC_TEXT(e, "&%s, &%s, %s", codes, scales,
+                  reads[OTC_ZEROS_READ] ? OTC_TEXT(e, "&%s", otc_element_of(e, reads[OTC_ZEROS_READ])) : "0");
+}
+
+const char *otc_packed_format(otc_emitter *e, const otc_tile *tile) {
+  const otc_packing *p = &otc_stage_of(e, tile)->packing;
+  const otc_tc_statement *s = otc_statement_of_tile(e, tile);
+  return OTC_TEXT(e, "%" PRId64 ", %" PRId64 ", %d, %d, %d, OTC_AS_%s, OTC_AS_%s",
+                  e->tc->sizes.at[s->ranges.at[s->ranges.count - 1].index].value, p->block, p->bits, p->zero,
+                  p->reads[OTC_ZEROS_READ] != NULL, otc_memory_type(p->reads[OTC_CODES_READ]->dtype),
+                  otc_memory_type(p->reads[OTC_SCALES_READ]->dtype));
 }
 
 /* ---- Which tile a block has ---- */

@@ -52,6 +52,11 @@ typedef struct {
   const otc_tile *tile;         /* NULL if it is in memory */
 } otc_matrix;
 otc_matrix otc_operand_of(otc_emitter *e, int side);
+/* Of packed weights: the codes, scales and zero points of the tile's first column, from term 0. Call it last
+ * in a stage, since what it defines holds for that term. */
+const char *otc_packed_addresses(otc_emitter *e);
+/* The fields of the prelude's otc_format. */
+const char *otc_packed_format(otc_emitter *e, const otc_tile *tile);
 
 static inline const otc_tc_statement *otc_statement_of_tile(const otc_emitter *e, const otc_tile *tile) {
   return &e->tc->statements.at[tile->statement];

@@ -26,8 +26,11 @@ OTC_INLINE int32 otc_is_last(int32 *counter, int32 count) {
 }
 #endif
 
-enum otc_storage { OTC_AS_float, OTC_AS_float16, OTC_AS_bfloat16 };
-OTC_INLINE int otc_size_of(enum otc_storage type) { return type == OTC_AS_float ? 4 : 2; }
+enum otc_storage { OTC_AS_float, OTC_AS_float16, OTC_AS_bfloat16, OTC_AS_int8, OTC_AS_uint8 };
+/* Bytes are multiplied four at a time. */
+OTC_INLINE int otc_size_of(enum otc_storage type) {
+  return type == OTC_AS_float16 || type == OTC_AS_bfloat16 ? 2 : 4;
+}
 
 OTC_INLINE float otc_from_storage(uint32 bits, enum otc_storage type) {
   return type == OTC_AS_float     ? otc_from_bits32(bits)

@@ -31,8 +31,46 @@ OTC_INLINE otc_vector otc_larger(otc_vector a, otc_vector b) {
   return a;
 }
 
+#if defined(__AVX512VNNI__) && OTC_SIDE == 16
+#define OTC_DOT_INSTRUCTION "vpdpbusd"
+#elif defined(__AVXVNNI__) && OTC_SIDE == 8
+#define OTC_DOT_INSTRUCTION "%{vex%} vpdpbusd"
+#elif defined(__AVX512BW__) || OTC_SIDE == 8
+#define OTC_PAIRWISE(instruction, a, b)                                                                      \
+  ({                                                                                                         \
+    otc_register pairs;                                                                                      \
+    __asm__(instruction " %2, %1, %0" : "=v"(pairs) : "v"(a), "v"(b));                                       \
+    pairs;                                                                                                   \
+  })
+#endif
+
+/* Adds to each lane the products of its four unsigned and four signed bytes. The instruction that multiplies
+ * pairs of bytes saturates, so it serves only where the unsigned ones are small. */
+OTC_INLINE otc_register otc_dot_bytes(otc_register u, otc_register s, otc_register sum, int are_small) {
+#if defined(OTC_DOT_INSTRUCTION)
+  __asm__(OTC_DOT_INSTRUCTION " %2, %1, %0" : "+v"(sum) : "v"(u), "v"(s));
+#elif defined(OTC_PAIRWISE)
+  typedef int16 shorts __attribute__((vector_size(4 * OTC_SIDE)));
+  if (are_small) {
+    otc_register products = OTC_PAIRWISE("vpmaddubsw", u, s);
+    return sum + OTC_PAIRWISE("vpmaddwd", products, (otc_register){0} + 0x10001);
+  }
+  sum += OTC_PAIRWISE("vpmaddwd", u & 0xff00ff, (shorts)(s << 8 & 0xff00ff00) >> 8);
+  sum += OTC_PAIRWISE("vpmaddwd", u >> 8 & 0xff00ff, (shorts)s >> 8);
+#else
+  for (int shift = 0; shift < 32; shift += 8) sum += (u >> shift & 255) * (((s >> shift & 255) ^ 128) - 128);
+#endif
+  return sum;
+}
+
+OTC_INLINE otc_register otc_splat_word(const void *from) {
+  uint32 word;
+  __builtin_memcpy(&word, from, sizeof word);
+  return (otc_register){0} + word;
+}
+
 OTC_INLINE otc_vector otc_widened(const char *from, enum otc_storage type) {
-  if (type == OTC_AS_float) return *(const otc_vector *)from;
+  if (otc_size_of(type) == 4) return *(const otc_vector *)from;
   otc_vector wide = {0};
 #if defined(__F16C__) && OTC_SIDE >= 8
   if (type == OTC_AS_float16) {
@@ -51,11 +89,11 @@ OTC_INLINE otc_vector otc_widened(const char *from, enum otc_storage type) {
 
 /* ---- c[row][column] += a[row][term] * b[term][column] ---- */
 
-/* Strides count elements. Column n of b is at n / OTC_PANEL * b_panel + n % OTC_PANEL. */
+/* Strides count elements. Column n of b is at n / OTC_PANEL * b_panel + n % OTC_PANEL. If b has bytes, an
+ * element of it is a word of four terms, a has bytes of the other signedness, and c has int32. */
 typedef struct {
   float *c;
-  const float *a;
-  const void *b;
+  const void *a, *b;
   int64 c_row, a_row, b_term, b_panel;
   int64 rows, columns, terms;
   int accumulates;
@@ -71,6 +109,17 @@ typedef struct {
   const char *ahead;
   int64 ahead_step; /* for each term, in bytes */
 } otc_strip;
+
+OTC_INLINE const char *otc_left_at(otc_product p, int64 row, int64 element) {
+  return (const char *)p.a + row * p.a_row * (p.type >= OTC_AS_int8 ? 1 : 4) + 4 * element;
+}
+
+OTC_INLINE otc_vector otc_add_product(const char *a, otc_vector b, otc_vector sum, enum otc_storage type) {
+  if (type < OTC_AS_int8) return otc_multiply_add(otc_splat(*(const float *)a), b, sum);
+  otc_register x = otc_splat_word(a), w = (otc_register)b;
+  return (otc_vector)otc_dot_bytes(type == OTC_AS_int8 ? x : w, type == OTC_AS_int8 ? w : x,
+                                   (otc_register)sum, 0);
+}
 
 OTC_INLINE void otc_multiply_tile(otc_product p, otc_strip s, int rows, int width, int prefetches) {
   otc_vector sums[OTC_TALLEST][OTC_WIDEST];
@@ -89,11 +138,10 @@ OTC_INLINE void otc_multiply_tile(otc_product p, otc_strip s, int rows, int widt
         __builtin_prefetch(s.ahead + v * OTC_SIDE / OTC_PANEL * p.b_panel * bytes, 0, 2);
     }
 #pragma GCC unroll 12
-    for (int r = 0; r < rows; r++) {
-      otc_vector a = otc_splat(p.a[r * p.a_row + term]);
+    for (int r = 0; r < rows; r++)
 #pragma GCC unroll 4
-      for (int v = 0; v < width; v++) sums[r][v] = otc_multiply_add(a, b[v], sums[r][v]);
-    }
+      for (int v = 0; v < width; v++)
+        sums[r][v] = otc_add_product(otc_left_at(p, r, term), b[v], sums[r][v], p.type);
   }
 #pragma GCC unroll 12
   for (int r = 0; r < rows; r++)
@@ -119,7 +167,7 @@ OTC_INLINE void otc_multiply_strip(otc_product p, otc_strip s, int width) {
     else
       otc_multiply_tile(p, s, 1, width, 0);
     left -= rows;
-    p.a += rows * p.a_row;
+    p.a = otc_left_at(p, rows, 0);
     p.c += rows * p.c_row;
   }
 }
@@ -127,11 +175,12 @@ OTC_INLINE void otc_multiply_strip(otc_product p, otc_strip s, int width) {
 OTC_INLINE void otc_multiply(otc_product whole) {
   const int width = otc_min(whole.width / OTC_SIDE, OTC_WIDEST), columns = width * OTC_SIDE;
   const int64 bytes = otc_size_of(whole.type), registers = (whole.columns + OTC_SIDE - 1) / OTC_SIDE;
+  if (whole.type >= OTC_AS_int8) whole.terms = (whole.terms + 3) / 4;
   for (int64 first = 0; first < registers; first += width)
     for (int64 term = 0; term < whole.terms; term += whole.run) {
       otc_product p = whole;
       p.c += first * OTC_SIDE;
-      p.a += term;
+      p.a = otc_left_at(whole, 0, term);
       p.terms = otc_min(whole.run, whole.terms - term);
       p.accumulates |= term > 0;
       otc_strip s = {.stored = registers - first};
@@ -155,7 +204,7 @@ OTC_INLINE void otc_multiply_transposed(otc_product whole) {
   for (int64 first = 0; first < whole.columns; first += COLUMNS)
     for (int64 term = 0; term < whole.terms; term += TERMS) {
       otc_product p = {whole.c + first,
-                       whole.a + term,
+                       otc_left_at(whole, 0, term),
                        tile,
                        whole.c_row,
                        whole.a_row,

@@ -22,7 +22,7 @@ OTC_INLINE void otc_start_copy(void *to, const void *from, int bytes) {
                : "memory");
 #else
   if (bytes == 16) return (void)(*(uint4 *)to = *(const uint4 *)from);
-  for (int i = 0; i < 8; i++) ((uint16 *)to)[i] = 2 * i < bytes ? ((const uint16 *)from)[i] : 0;
+  for (int i = 0; i < 16; i++) ((uint8 *)to)[i] = i < bytes ? ((const uint8 *)from)[i] : 0;
 #endif
 }
 
@@ -52,6 +52,12 @@ template <bool TRANSPOSED> OTC_INLINE void otc_load_fragments(uint32 (&to)[4], c
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
                  : "r"(address)
                  : "memory");
+}
+
+/* Adds the products of four unsigned and four signed bytes. */
+OTC_INLINE int32 otc_dot_bytes(uint32 u, uint32 s, int32 sum) {
+  asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(u), "r"(s));
+  return sum;
 }
 
 /* 16x8 sums of 16 terms, spread over a warp. */
@@ -102,6 +108,11 @@ OTC_INLINE void otc_prefetch_rows(const T *from, I stride, int rows, I length) {
   OTC_EACH(i, rows * lines) otc_prefetch(from + i / lines * stride + i % lines * LINE);
 }
 
+template <typename Code, typename Scale, typename I>
+OTC_INLINE void otc_prefetch_packed(const Code *codes, const Scale *, const void *, int columns, I bytes) {
+  otc_prefetch_rows(codes, bytes, columns, bytes);
+}
+
 /* ---- c[row][column] += a[row][term] * b[term][column] ---- */
 
 /* A warp takes a column or two of b, whose terms are contiguous in global memory. */
@@ -141,19 +152,91 @@ OTC_INLINE void otc_dot_columns(float *c, int c_pitch, const float *a, int a_pit
   }
 }
 
+/* The same for quantised columns of DEPTH terms. A lane takes a word of codes at a time, which is within one
+ * block. */
+template <int ROWS, int64 DEPTH, int64 BLOCK, int BITS, int ZERO, bool HAS_ZEROS, otc_storage CODE_TYPE,
+          otc_storage SCALE_TYPE, typename Code, typename Scale>
+OTC_INLINE void otc_dot_packed(float *c, int c_pitch, const float *a, int a_pitch, const Code *codes,
+                               const Scale *scales, const void *zeros, int first_term, int columns, int terms,
+                               bool accumulates) {
+  constexpr int CODES = 32 / BITS, EACH = ROWS > 1 ? 2 : 1;
+  const int lane = threadIdx.x % 32;
+  for (int first = threadIdx.x / 32 * EACH; first < columns; first += OTC_THREADS / 32 * EACH) {
+    float sums[EACH][ROWS] = {};
+#pragma unroll(ROWS > 2 ? 1 : 4)
+    for (int term = lane * CODES; term < terms; term += 32 * CODES) {
+      float weights[EACH][CODES];
+#pragma unroll
+      for (int n = 0; n < EACH; n++) {
+        const int64 column = otc_min(first + n, columns - 1),
+                    block = column * (DEPTH / BLOCK) + (uint32)(first_term + term) / BLOCK;
+        const uint32 word =
+            ((const uint32 *)codes)[column * (DEPTH / CODES) + (uint32)(first_term + term) / CODES];
+        const float scale = otc_widened<SCALE_TYPE>(scales[block]),
+                    zero = HAS_ZEROS ? ((const Code *)zeros)[block] : ZERO;
+#pragma unroll
+        for (int k = 0; k < CODES; k++)
+          weights[n][k] = ((float)(Code)(word >> k * BITS & ((1 << BITS) - 1)) - zero) * scale;
+      }
+#pragma unroll
+      for (int i = 0; i < ROWS * CODES / 4; i++) {
+        const int r = i / (CODES / 4), k = i % (CODES / 4) * 4;
+        float x[4];
+        otc_load(x, a + r * a_pitch + term + k);
+#pragma unroll
+        for (int j = 0; j < EACH * 4; j++)
+          sums[j / 4][r] = fmaf(x[j % 4], weights[j / 4][k + j % 4], sums[j / 4][r]);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < EACH * ROWS; i++) {
+      const float sum = otc_combine_lanes<1, 32>(sums[i / ROWS][i % ROWS], otc_sum());
+      float *to = c + i % ROWS * c_pitch + first + i / ROWS;
+      if (lane == 0 && first + i / ROWS < columns) *to = accumulates ? *to + sum : sum;
+    }
+  }
+}
+
 /* The next two keep sums in registers. Their operands are tiles in shared memory, of whole multiples of 16.
  * With BY_TERMS, b lies as [column][term]. */
 
 /* Threads stand in a grid of 16 columns, and each takes the elements that are whole grids from its own. */
-template <int ROWS, int COLUMNS> struct otc_thread_tiles {
+template <int ROWS, int COLUMNS, typename Sum = float> struct otc_thread_tiles {
   static constexpr int DOWN = OTC_THREADS / 16, TALL = ROWS / DOWN, WIDE = COLUMNS / 16;
-  float sums[TALL][WIDE] = {};
+  Sum sums[TALL][WIDE] = {};
+
+  /* Bytes lie by terms. */
+  template <int TERMS, int A_PITCH, int B_PITCH, bool IS_A_SIGNED>
+  OTC_INLINE void multiply_bytes(const uint8 *a, const uint8 *b) {
+    for (int term = 0; term < TERMS; term += 16) {
+      uint32 x[TALL][4], y[4];
+#pragma unroll
+      for (int r = 0; r < TALL; r++) otc_load(x[r], (const uint32 *)(a + r * DOWN * A_PITCH + term));
+#pragma unroll
+      for (int n = 0; n < WIDE; n++) {
+        otc_load(y, (const uint32 *)(b + n * 16 * B_PITCH + term));
+#pragma unroll
+        for (int i = 0; i < 4 * TALL; i++)
+          sums[i / 4][n] = IS_A_SIGNED ? otc_dot_bytes(y[i % 4], x[i / 4][i % 4], sums[i / 4][n])
+                                       : otc_dot_bytes(x[i / 4][i % 4], y[i % 4], sums[i / 4][n]);
+      }
+    }
+  }
 
   template <int TERMS, int A_PITCH, int B_PITCH, bool BY_TERMS, otc_storage A_TYPE, otc_storage B_TYPE,
             typename A, typename B>
   OTC_INLINE void multiply(const A *a, const B *b) {
     a += threadIdx.x / 16 * A_PITCH;
     b += threadIdx.x % 16 * (BY_TERMS ? B_PITCH : 1);
+    if constexpr (sizeof(A) == 1)
+      multiply_bytes<TERMS, A_PITCH, B_PITCH, A_TYPE == OTC_AS_int8>((const uint8 *)a, (const uint8 *)b);
+    else
+      multiply_floats<TERMS, A_PITCH, B_PITCH, BY_TERMS, A_TYPE, B_TYPE>(a, b);
+  }
+
+  template <int TERMS, int A_PITCH, int B_PITCH, bool BY_TERMS, otc_storage A_TYPE, otc_storage B_TYPE,
+            typename A, typename B>
+  OTC_INLINE void multiply_floats(const A *a, const B *b) {
 #pragma unroll 2
     for (int term = 0; term < TERMS; term += 4) {
       A x[TALL][4];
@@ -228,8 +311,8 @@ template <int ROWS, int COLUMNS> struct otc_tensor_tiles {
   }
 };
 
-template <typename Tiles> OTC_INLINE void otc_store_sums(float *c, int pitch, Tiles &tiles) {
-  tiles.visit([&](int row, int column, float &sum) { c[row * pitch + column] = sum; });
+template <typename Sum, typename Tiles> OTC_INLINE void otc_store_sums(Sum *c, int pitch, Tiles &tiles) {
+  tiles.visit([&](int row, int column, Sum &sum) { c[row * pitch + column] = sum; });
 }
 
 template <typename Tiles> OTC_INLINE void otc_scale_sums(Tiles &tiles, const float *factors) {

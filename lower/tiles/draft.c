@@ -48,6 +48,22 @@ int otc_add_draft_statement(otc_tiled_draft *d, const otc_draft_statement *state
   return d->statements.count - 1;
 }
 
+const otc_term *otc_draft_call(otc_tiled_draft *d, otc_dtype dtype, otc_fn fn, const otc_term *a,
+                               const otc_term *b, const otc_term *c) {
+  return otc_term_make(&d->inlined.terms, (otc_term){OTC_TERM_CALL, dtype, fn, NULL, otc_fns[fn].arity,
+                                                     (const otc_term *[]){a, b, c}});
+}
+
+const otc_term *otc_draft_number(otc_tiled_draft *d, double value) {
+  return otc_term_make(&d->inlined.terms, (otc_term){OTC_TERM_LITERAL, OTC_F32, (otc_scalar){.f = value}.i});
+}
+
+const otc_term *otc_draft_cast(otc_tiled_draft *d, otc_dtype dtype, const otc_term *x) {
+  return x->dtype == dtype
+             ? x
+             : otc_term_make(&d->inlined.terms, (otc_term){OTC_TERM_CAST, dtype, .count = 1, .args = &x});
+}
+
 /* At `offset` in the held store, or if that is NULL at its own indices. */
 static const otc_term *tile_element(otc_tiled_draft *d, const otc_held_store *held, otc_index offset) {
   const otc_draft_statement *s = &d->statements.at[held->statement];
@@ -145,6 +161,9 @@ static void write_draft(otc_tiled_draft *d, otc_tc *tc, otc_stores *arguments) {
     w.tensors[i] = target->id;
     otc_write_statement(&w.base, s->update, target, value, s->count, s->indices);
     d->stages.at[i] = s->stage;
+    for (int k = 0; k < OTC_PACKED_READS; k++)
+      if (s->packed_reads[k])
+        d->stages.at[i].packing.reads[k] = otc_convert_term(&w.base, s->packed_reads[k]);
     for (int k = 0; k < 2; k++)
       if (s->strides[k]) d->stages.at[i].strides[k] = otc_signed_size(&w.base, s->strides[k]);
   }

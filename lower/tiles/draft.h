@@ -10,7 +10,8 @@ typedef struct {
   int count, reduced_count, indices[OTC_MAX_DIMS];
   const otc_term *value;
   otc_size strides[2]; /* as in the stage, or 0 */
-  otc_store *result;   /* that it writes at `offset`; NULL for a temporary */
+  const otc_term *packed_reads[OTC_PACKED_READS];
+  otc_store *result; /* that it writes at `offset`; NULL for a temporary */
   otc_index offset;
 } otc_draft_statement;
 
@@ -50,6 +51,15 @@ const otc_term *otc_target_term(otc_tiled_draft *d, int statement);
 otc_point otc_local_point(otc_tiled_draft *d, const otc_store *store, otc_index position);
 /* The store's own group, split where that removes a division. The caller releases `inlined.terms.arena`. */
 otc_group otc_natural_group(otc_tiled_draft *d, otc_store *store, otc_inlined *inlined);
+
+const otc_term *otc_draft_call(otc_tiled_draft *d, otc_dtype dtype, otc_fn fn, const otc_term *a,
+                               const otc_term *b, const otc_term *c);
+const otc_term *otc_draft_cast(otc_tiled_draft *d, otc_dtype dtype, const otc_term *x);
+const otc_term *otc_draft_number(otc_tiled_draft *d, double value);
+/* An element of the step's weights. For packed ones it fills in what `user`, their product, must know of
+ * them. */
+const otc_term *otc_weight_at(otc_tiled_draft *d, otc_index term, otc_index column,
+                              otc_draft_statement *user);
 
 void otc_draft_stencils(otc_tiled_draft *d);
 void otc_draft_contraction(otc_tiled_draft *d);

@@ -2,6 +2,8 @@
 #include "lower/comprehension/writer.h"
 #include "lower/tiles/draft.h"
 
+#include <string.h>
+
 enum { GPU_ACCESS_BYTES = 16, FIRST_WITH_TENSOR_CORES = 80 };
 
 /* What a product sums over. Several indices, such as a window's taps and channels, keep a stage's loops
@@ -13,16 +15,6 @@ typedef struct {
 
 static otc_terms *terms_of(otc_tiled_draft *d) { return &d->inlined.terms; }
 static bool is_for_gpu(const otc_tiled_draft *d) { return d->fusion->target->gpu; }
-
-static const otc_term *call(otc_tiled_draft *d, otc_dtype dtype, otc_fn fn, const otc_term *a,
-                            const otc_term *b, const otc_term *c) {
-  return otc_term_make(terms_of(d), (otc_term){OTC_TERM_CALL, dtype, fn, NULL, otc_fns[fn].arity,
-                                               (const otc_term *[]){a, b, c}});
-}
-
-static const otc_term *number(otc_tiled_draft *d, double value) {
-  return otc_term_make(terms_of(d), (otc_term){OTC_TERM_LITERAL, OTC_F32, (otc_scalar){.f = value}.i});
-}
 
 /* outer * extent + inner. */
 static otc_index within(otc_tiled_draft *d, otc_index outer, otc_size extent, otc_index inner) {
@@ -108,7 +100,8 @@ static const otc_term *place_operand(otc_tiled_draft *d, otc_draft_statement *s,
 }
 
 static otc_dtype tile_type(const otc_tiled_draft *d, otc_expr operand) {
-  return d->stages.multiplier >= OTC_BY_THREAD_TILES ? operand->dtype : OTC_F32;
+  return d->stages.multiplier >= OTC_BY_THREAD_TILES || otc_is_byte(operand->dtype) ? operand->dtype
+                                                                                    : OTC_F32;
 }
 
 static const otc_term *left_operand(otc_tiled_draft *d, otc_expr product, const summed *terms,
@@ -121,18 +114,10 @@ static const otc_term *left_operand(otc_tiled_draft *d, otc_expr product, const 
       otc_local_point(d, &source,
                       within(d, row_of(d, product, operand), otc_size_from_end(operand, 1), terms->position))
           .value;
-  return place_operand(d, &s, !is_for_gpu(d) && terms->count == 1 && s.value->dtype == OTC_F32, stride);
-}
-
-static const otc_term *weight_at(otc_tiled_draft *d, otc_index term, otc_index column) {
-  otc_store *weights = d->step->tiled->weights;
-  otc_terms *terms = terms_of(d);
-  otc_size depth = otc_size_from_end(weights->value, 2);
-  otc_index offset = weights->in_panels
-                         ? within(d, within(d, otc_index_div(terms, column, OTC_PANEL), depth, term),
-                                  OTC_PANEL, otc_index_mod(terms, column, OTC_PANEL))
-                         : within(d, column, depth, term);
-  return otc_term_make(terms, (otc_term){OTC_TERM_LOAD, weights->value->dtype, 0, weights, 1, &offset});
+  /* The CPU reads bytes as whole words. */
+  bool is_whole = !otc_is_byte(s.dtype) || otc_size_from_end(operand, 1) % OTC_BYTES_IN_WORD == 0;
+  return place_operand(d, &s, !is_for_gpu(d) && terms->count == 1 && s.value->dtype == s.dtype && is_whole,
+                       stride);
 }
 
 static bool is_contiguous_along(const otc_term *value, int index, int other) {
@@ -147,8 +132,9 @@ static const otc_term *right_operand(otc_tiled_draft *d, otc_expr product, const
   otc_store *weights = d->step->tiled->weights, copy = otc_dense_copy_of(operand);
   otc_index column = otc_index_term(d, columns);
   otc_size width = d->extents.at[columns];
-  otc_draft_statement s = otc_start_statement(d, OTC_ELEMENTWISE_STAGE, tile_type(d, operand), false);
-  s.value = weights ? weight_at(d, terms->position, column)
+  otc_draft_statement s = otc_start_statement(
+      d, OTC_ELEMENTWISE_STAGE, tile_type(d, d->step->tiled->scales ? product : operand), false);
+  s.value = weights ? otc_weight_at(d, terms->position, column, user)
                     : otc_local_point(d, &copy,
                                       within(d,
                                              within(d, matrix_of(d, product, operand),
@@ -158,7 +144,11 @@ static const otc_term *right_operand(otc_tiled_draft *d, otc_expr product, const
   user->stage.is_constant = weights;
   if (weights && weights->in_panels) return s.value;
   int depth = terms->indices[0];
-  bool by_terms = user->stage.has_contiguous_terms = is_contiguous_along(s.value, depth, columns);
+  bool by_terms = user->stage.has_contiguous_terms =
+      user->stage.packing.bits || is_contiguous_along(s.value, depth, columns);
+  if (user->stage.packing.bits && d->stages.multiplier == OTC_BY_WARP_DOTS) return s.value;
+  user->stage.packing = (otc_packing){0}; /* a stage dequantises the tile */
+  memset(user->packed_reads, 0, sizeof user->packed_reads);
   s.indices[s.count++] = by_terms ? columns : depth;
   s.indices[s.count++] = by_terms ? depth : columns;
   if (d->stages.multiplier == OTC_BY_WARP_DOTS) user->stage.is_aligned = has_aligned_rows(d, s.value, depth);
@@ -184,7 +174,7 @@ static summed terms_of_product(otc_tiled_draft *d, otc_expr product) {
   summed terms = {.position = otc_index_constant(terms_of(d), 0)};
   otc_inlined inlined = {0};
   otc_group group = {0};
-  if (!is_for_gpu(d) && d->step->tiled->weights && !source.is_copy)
+  if (!is_for_gpu(d) && d->step->tiled->weights && !d->step->tiled->scales && !source.is_copy)
     group = otc_natural_group(d, &source, &inlined);
   otc_arena_release(&inlined.terms.arena);
   for (int dim = 0; dim < group.space.count; dim++) {
@@ -203,7 +193,9 @@ static int add_product(otc_tiled_draft *d, otc_expr product, otc_draft_statement
     columns = otc_extend_statement(d, &s, otc_size_from_end(product, 1));
   else
     s.indices[s.count++] = columns;
-  s.value = call(d, OTC_F32, OTC_MUL, left, right_operand(d, product, terms, columns, &s), NULL);
+  const otc_term *right = right_operand(d, product, terms, columns, &s);
+  if (s.dtype == OTC_I32) left = otc_draft_cast(d, OTC_I32, left), right = otc_draft_cast(d, OTC_I32, right);
+  s.value = otc_draft_call(d, s.dtype, OTC_MUL, left, right, NULL);
   s.update = OTC_TC_SUM;
   for (; s.reduced_count < terms->count; s.reduced_count++)
     s.indices[s.count++] = terms->indices[s.reduced_count];
@@ -213,7 +205,8 @@ static int add_product(otc_tiled_draft *d, otc_expr product, otc_draft_statement
 static void draft_matmul(otc_tiled_draft *d, const otc_store *store) {
   bool is_last = store->value == d->step->contraction;
   summed terms = terms_of_product(d, store->value);
-  otc_draft_statement s = otc_start_statement(d, OTC_PRODUCT_STAGE, OTC_F32, true);
+  otc_draft_statement s =
+      otc_start_statement(d, OTC_PRODUCT_STAGE, otc_compute_type(store->value->dtype), true);
   const otc_term *left = left_operand(d, store->value, &terms, &s.strides[0]);
   hold(d, store, add_product(d, store->value, s, left, &terms, is_last ? -1 : d->stages.terms), true, NULL);
   if (is_last && terms.count == 1) d->stages.terms = terms.indices[0];
@@ -241,19 +234,22 @@ static void draft_softmax(otc_tiled_draft *d, const otc_store *store) {
   score = add_along_keys(d, OTC_ELEMENTWISE_STAGE, OTC_TC_ASSIGN, OTC_F32, score);
   d->stages.softmax = d->statements.count;
   const otc_term *top = add_along_keys(d, OTC_SOFTMAX_STAGE, OTC_TC_MAX, OTC_F32, score),
-                 *zero = number(d, 0);
-  const otc_term *weight = call(d, OTC_F32, OTC_EXP, call(d, OTC_F32, OTC_SUB, score, top, NULL), NULL, NULL);
-  weight = call(d, OTC_F32, OTC_SELECT, call(d, OTC_BOOL, OTC_ISNAN, weight, NULL, NULL), zero, weight);
+                 *zero = otc_draft_number(d, 0);
+  const otc_term *weight =
+      otc_draft_call(d, OTC_F32, OTC_EXP, otc_draft_call(d, OTC_F32, OTC_SUB, score, top, NULL), NULL, NULL);
+  weight = otc_draft_call(d, OTC_F32, OTC_SELECT, otc_draft_call(d, OTC_BOOL, OTC_ISNAN, weight, NULL, NULL),
+                          zero, weight);
   weight = add_along_keys(d, OTC_ABSORBED_STAGE, OTC_TC_ASSIGN,
                           d->stages.multiplier == OTC_BY_TENSOR_CORES ? value->dtype : OTC_F32, weight);
   const otc_term *sum = add_along_keys(d, OTC_ABSORBED_STAGE, OTC_TC_SUM, OTC_F32, weight);
   int mixed =
       add_product(d, value, otc_start_statement(d, OTC_PRODUCT_STAGE, OTC_F32, true), weight, &keys, -1);
   otc_draft_statement share = otc_start_statement(d, OTC_ELEMENTWISE_STAGE, OTC_F32, true);
-  const otc_term *is_zeroed = call(d, OTC_BOOL, OTC_AND, call(d, OTC_BOOL, OTC_EQ, sum, zero, NULL),
-                                   otc_local_point(d, &guards, row).value, NULL);
-  share.value =
-      call(d, OTC_F32, OTC_SELECT, is_zeroed, zero, call(d, OTC_F32, OTC_DIV, number(d, 1), sum, NULL));
+  const otc_term *is_zeroed =
+      otc_draft_call(d, OTC_BOOL, OTC_AND, otc_draft_call(d, OTC_BOOL, OTC_EQ, sum, zero, NULL),
+                     otc_local_point(d, &guards, row).value, NULL);
+  share.value = otc_draft_call(d, OTC_F32, OTC_SELECT, is_zeroed, zero,
+                               otc_draft_call(d, OTC_F32, OTC_DIV, otc_draft_number(d, 1), sum, NULL));
   hold(d, store, mixed, true, otc_target_term(d, otc_add_draft_statement(d, &share)));
 }
 
@@ -273,7 +269,7 @@ static void draft_row_stage(otc_tiled_draft *d, const otc_store *store, otc_inde
 static otc_multiplier choose_multiplier(const otc_tiled_draft *d, otc_expr first, otc_size rows) {
   otc_dtype type = d->step->contraction->dtype;
   if (!is_for_gpu(d)) return OTC_BY_REGISTER_TILES;
-  if (d->step->tiled->weights && otc_are_few_rows(rows)) return OTC_BY_WARP_DOTS;
+  if (d->step->tiled->weights && otc_are_few_rows(rows) && otc_is_float(type)) return OTC_BY_WARP_DOTS;
   return otc_is_half(type) && first->dtype == type &&
                  d->fusion->target->architecture >= FIRST_WITH_TENSOR_CORES
              ? OTC_BY_TENSOR_CORES
@@ -291,7 +287,7 @@ void otc_draft_contraction(otc_tiled_draft *d) {
   for (int i = 0; i < tiled->stages.count; i++) {
     const otc_store *store = tiled->stages.at[i];
     if (otc_is_contraction(store->value))
-      (store->value->kind == OTC_MATMUL ? draft_matmul : draft_softmax)(d, store);
+      (store->value->kind == OTC_SOFTMAX_MATMUL ? draft_softmax : draft_matmul)(d, store);
     else if (otc_store_reduces(store) ||
              (store->value != first->operands[0] && store->value != last->operands[0]))
       draft_row_stage(d, store, row_of(d, first, first->operands[0]));

@@ -22,6 +22,18 @@ typedef enum {
   OTC_ABSORBED_STAGE, /* those two */
 } otc_stage_kind;
 
+enum { OTC_BYTES_IN_WORD = 4 };
+enum { OTC_CODES_READ, OTC_SCALES_READ, OTC_ZEROS_READ, OTC_PACKED_READS };
+
+/* A right operand that its multiplier dequantises. */
+typedef struct {
+  int bits; /* 0 for any other operand */
+  int zero; /* unless those are read */
+  int64_t block;
+  bool narrows; /* the left operand is rounded to 8 bits within each block */
+  const otc_tc_expr *reads[OTC_PACKED_READS];
+} otc_packing;
+
 typedef struct {
   otc_stage_kind kind;
   int part; /* of the results that it writes, or -1. Each block computes a tile of one part */
@@ -31,6 +43,7 @@ typedef struct {
   bool has_contiguous_terms; /* in a product's right operand; else its columns are */
   bool is_aligned;           /* the rows of a copy, or of weights on a GPU, start at multiples of 16 bytes */
   bool is_constant;          /* a copy, or a product's right operand, is of weights */
+  otc_packing packing;
 } otc_stage;
 
 /* A statement's ranges are in the order of its loops, with the reduced ones last. A contraction's temporaries
@@ -47,3 +60,9 @@ typedef struct otc_stages {
 /* `arguments` and `out` live in `tc`, which the caller releases. False if the step has no such form. */
 bool otc_write_stages(otc_fusion *fusion, const otc_step *step, otc_tc *tc, otc_stores *arguments,
                       const otc_stages **out);
+
+/* The read of one side of a product's statement, below the cast that widens a byte. */
+static inline const otc_tc_expr *otc_factor_of(const otc_tc_statement *product, int side) {
+  const otc_tc_expr *factor = product->values[0]->args[side];
+  return factor->kind == OTC_TC_CAST ? factor->args[0] : factor;
+}

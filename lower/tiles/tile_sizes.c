@@ -116,7 +116,8 @@ static bool size_cpu_product(search *s, const otc_stage *product) {
   const otc_tc_size *rows = &s->model.tc->sizes.at[s->stages->rows];
   bool has_few_rows = rows->value <= 8;
   shape tile = {has_few_rows && !product->strides[0] ? 24 : ROWS,
-                product->strides[0] || has_few_rows ? COLUMNS : MOST_COLUMNS, 0, 1};
+                (product->strides[0] && !product->packing.narrows) || has_few_rows ? COLUMNS : MOST_COLUMNS,
+                0, 1};
   /* With few terms the time goes into the results, so whole rows of those stay in the nearest cache. */
   if (!has_few_rows && s->stages->terms >= 0 && extent_of(s, s->stages->terms) <= FEW_TERMS)
     tile = (shape){SHORT_ROWS, MOST_COLUMNS, 0, 1};

@@ -85,7 +85,8 @@ static otc_digest stages_digest(const otc_tc *tc, const otc_stages *stages) {
   int64_t whole[] = {stages->multiplier, stages->batch, stages->rows, stages->terms, stages->softmax};
   otc_digest digest = otc_digest_bytes(otc_tc_instance(tc), whole, sizeof whole);
   for (const otc_stage *s = stages->at; s < stages->at + tc->statements.count; s++) {
-    int64_t choices[] = {s->kind, s->part, s->has_contiguous_terms, s->is_aligned, s->is_constant};
+    int64_t choices[] = {s->kind, s->part, s->has_contiguous_terms, s->is_aligned,
+                         s->is_constant | s->packing.narrows << 1};
     digest = otc_digest_bytes(digest, choices, sizeof choices);
     for (int k = 0; k < 2; k++)
       if (s->strides[k]) digest = otc_digest_join(digest, s->strides[k]->digest);

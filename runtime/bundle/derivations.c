@@ -92,14 +92,18 @@ static otc_status follow_parts(const search *s, otc_expr concat, trail t) {
 }
 
 static otc_status follow(const search *s, otc_expr value, trail t) {
-  if (!otc_is_float(value->dtype) || !otc_count(value) || ++t.depth > MAX_DEPTH) return OTC_OK;
+  if (!(otc_is_float(s->stored_type) ? otc_is_float(value->dtype)
+                                     : otc_is_byte(value->dtype) && value->dtype == s->stored_type))
+    return OTC_OK;
+  if (!otc_count(value) || ++t.depth > MAX_DEPTH) return OTC_OK;
   if (value->kind == OTC_CONST && value->is_stored) add_candidate(s, value, &t);
   if (value->kind == OTC_CONCAT) return follow_parts(s, value, t);
   bool goes_on = value->kind == OTC_CAST || otc_is_view(value);
   for (int i = 0; goes_on && otc_is_view(value) && i < t.count; i++)
     goes_on = (value->kind == OTC_VIEW ? undo_transpose : undo_reshape)(value, &t.views[i]);
   int side = 0;
-  if (value->kind == OTC_MAP && (value->fn == OTC_MUL || value->fn == OTC_DIV)) {
+  if (otc_is_float(value->dtype) && value->kind == OTC_MAP &&
+      (value->fn == OTC_MUL || value->fn == OTC_DIV)) {
     side = value->fn == OTC_MUL && otc_is_expansion(value->operands[0]);
     otc_expr factor = value->operands[1 - side];
     if (otc_is_expansion(factor)) OTC_TRY(add_scaling(s, value, factor, &t, &goes_on));
@@ -150,8 +154,9 @@ static otc_status derive_from(const Otcb__Derivation *d, const void *plain, size
   OTC_TRY(otc_dtype_in(d->type, &type));
   OTC_TRY(tensor_in(d->view, type, plain, bytes, &r.tensors[1]));
   const otc_shape *shape = &r.tensors[1].shape;
-  OTC_EXPECT(otc_is_float(type) && otc_is_float(to->dtype) && d->n_scalings <= MAX_SCALINGS &&
-                 otc_shape_count(shape) == otc_shape_count(&to->shape),
+  bool are_codes = otc_is_byte(type) && type == to->dtype && !d->n_scalings;
+  OTC_EXPECT((are_codes || (otc_is_float(type) && otc_is_float(to->dtype))) &&
+                 d->n_scalings <= MAX_SCALINGS && otc_shape_count(shape) == otc_shape_count(&to->shape),
              "derivation");
   r.tensors[0] = otc_tensor_dense(to->dtype, shape, to->data);
   for (size_t i = 0; i < d->n_scalings; i++) {

@@ -24,8 +24,12 @@ typedef struct {
 double otc_tolerance_of(const otc_program *program) {
   const otc_graph *graph = &program->compilation->graph;
   double tolerance = otc_tolerance_for(program->engine->target.allow_tf32 ? OTC_F16 : OTC_F32);
-  for (int id = 0; id < graph->values.count; id++)
-    tolerance = fmax(tolerance, otc_tolerance_for(graph->values.at[id]->dtype));
+  for (int id = 0; id < graph->values.count; id++) {
+    otc_expr value = graph->values.at[id];
+    /* Activations of 8 bits are as coarse as bfloat16. */
+    bool has_bytes = value->kind == OTC_PACKED_MATMUL && (value->narrows || !otc_is_float(value->dtype));
+    tolerance = fmax(tolerance, otc_tolerance_for(has_bytes ? OTC_BF16 : value->dtype));
+  }
   return tolerance;
 }
 

@@ -22,6 +22,8 @@ static void copy_elements(char *to, int64_t to_step, const char *from, int64_t f
                           int64_t element) {
   if (to_step == element && from_step == element)
     memcpy(to, from, (size_t)(count * element));
+  else if (element == 1)
+    for (int64_t i = 0; i < count; i++) to[i * to_step] = from[i * from_step];
   else if (element == sizeof(float))
     for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, sizeof(float));
   else
@@ -83,13 +85,17 @@ otc_blocking otc_panels_of(const otc_tensor *matrix, int64_t width) {
   enum { ROWS, COLUMNS, TOGETHER = 8 };
   const int64_t *dims = &matrix->shape.dims[matrix->shape.rank - 2],
                 *strides = &matrix->strides[matrix->shape.rank - 2];
-  int64_t panels = otc_ceil_div(dims[COLUMNS], width), panel = dims[ROWS] * width,
-          together = otc_gcd(panels, TOGETHER);
-  return (otc_blocking){{matrix->dtype, {2, {dims[ROWS], dims[COLUMNS]}}, {strides[ROWS], strides[COLUMNS]}},
-                        {4,
-                         panels * panel * otc_dtypes[matrix->dtype].size,
-                         {{COLUMNS, panels / together, together * width, together * panel},
-                          {ROWS, dims[ROWS], 1, width},
-                          {COLUMNS, together, width, panel},
-                          {COLUMNS, width, 1, 1}}}};
+  int64_t size = otc_dtypes[matrix->dtype].size, depth = size == 1 ? 4 : 1,
+          rows = otc_ceil_div(dims[ROWS], depth), panels = otc_ceil_div(dims[COLUMNS], width),
+          panel = rows * depth * width, together = otc_gcd(panels, TOGETHER);
+  otc_blocking blocking = {
+      {matrix->dtype, {2, {dims[ROWS], dims[COLUMNS]}}, {strides[ROWS], strides[COLUMNS]}},
+      {4,
+       panels * panel * size,
+       {{COLUMNS, panels / together, together * width, together * panel},
+        {ROWS, rows, depth, depth * width},
+        {COLUMNS, together, width, panel},
+        {COLUMNS, width, 1, depth}}}};
+  if (depth > 1) blocking.layout.loops[blocking.layout.loop_count++] = (otc_blocking_loop){ROWS, depth, 1, 1};
+  return blocking;
 }

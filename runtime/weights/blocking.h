@@ -21,7 +21,8 @@ typedef struct {
   otc_blocked_layout layout;
 } otc_blocking;
 
-/* Columns in panels of that width, each with all rows in turn. Any axes before the last two have size 1. */
+/* Columns in panels of that width, each with all rows in turn; a column's bytes go four at a time. Any axes
+ * before the last two have size 1. */
 otc_blocking otc_panels_of(const otc_tensor *matrix, int64_t width);
 
 /* `plain` points to the first element, and need not be aligned. */

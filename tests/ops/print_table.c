@@ -17,7 +17,7 @@ static const char *way_of(const otc_op *op) {
 int main(void) {
   printf("%d\n", OTC_LAST_OPSET);
   const otc_op *op;
-  for (size_t i = 0; (op = otc_op_at(i)); i++)
+  for (size_t i = 0; (op = otc_op_at("", i)); i++)
     printf("%s,%d,%s,%s,%d,%d\n", op->name, op->since, way_of(op), op->attributes ? op->attributes : "",
            op->min_inputs, op->max_inputs);
   return 0;

@@ -103,6 +103,12 @@ inline unsigned atomicInc(unsigned *counter, unsigned most) {
   return before;
 }
 
+inline int otc_dot_bytes(unsigned u, unsigned s, int sum) {
+  unsigned total = sum;
+  for (int shift = 0; shift < 32; shift += 8) total += (unsigned char)(u >> shift) * (signed char)(s >> shift);
+  return total;
+}
+
 inline void otc_let_next_start() {}
 inline void otc_prefetch(const void *) {}
 #define otc_wait_for_previous otc_double_wait_for_previous

@@ -1,0 +1,78 @@
+#include "graph/ir/conv_forms.h"
+
+#include "graph/ir/interning.h"
+
+static otc_expr padded(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fill) {
+  otc_size before[OTC_MAX_RANK] = {0}, after[OTC_MAX_RANK] = {0};
+  for (int k = 0; k < conv->shape.rank - 2; k++) {
+    before[2 + k] = conv->conv->pad_before[k];
+    after[2 + k] = conv->conv->pad_after[k];
+  }
+  return otc_pad(b, x, before, after, fill);
+}
+
+otc_expr otc_channels_last(otc_builder *b, otc_expr x) {
+  int order[OTC_MAX_RANK] = {0}, rank = x->shape.rank;
+  for (int k = 1; k < rank; k++) order[k] = k % (rank - 1) + 1;
+  return otc_transpose(b, x, order);
+}
+
+otc_expr otc_channels_first(otc_builder *b, otc_expr x) {
+  int order[OTC_MAX_RANK] = {0, x->shape.rank - 1};
+  for (int k = 2; k < x->shape.rank; k++) order[k] = k - 1;
+  return otc_transpose(b, x, order);
+}
+
+otc_expr otc_filter_matrix(otc_builder *b, otc_expr w) {
+  otc_shape rows = {2, {w->shape.dims[0], otc_size_div(otc_count(w), w->shape.dims[0])}};
+  return otc_transpose(b, otc_reshape(b, otc_channels_last(b, w), &rows), (int[]){1, 0});
+}
+
+/* Over the axes [image, group, filter in the group, channel in the group, positions..., taps...]. The filters
+ * are innermost among the weights, for lanes that run along them. */
+otc_expr otc_conv_as_reduction(otc_builder *b, otc_expr conv, otc_expr x, otc_expr w) {
+  const otc_conv_geometry *g = conv->conv;
+  int spatial = conv->shape.rank - 2;
+  int64_t filters = w->shape.dims[0] / g->groups, channels = w->shape.dims[1],
+          tap_step = channels * w->shape.dims[0];
+  otc_shape shape = {4 + 2 * spatial, {conv->shape.dims[0], g->groups, filters, channels}};
+  otc_view_map of_x = {.axis = {0, 1, 0, 1}, .step = {1, channels, 0, 1}};
+  otc_view_map of_w = {.step = {0, filters, 1, w->shape.dims[0]}};
+  otc_axes summed = 1U << 3;
+  for (int k = spatial - 1; k >= 0; k--) {
+    int position = 4 + k, tap = 4 + spatial + k;
+    shape.dims[position] = conv->shape.dims[2 + k];
+    shape.dims[tap] = w->shape.dims[2 + k];
+    of_x.axis[position] = of_x.axis[tap] = 2 + k;
+    of_x.step[position] = g->strides[k];
+    of_x.step[tap] = g->dilations[k];
+    of_w.step[tap] = tap_step;
+    tap_step *= w->shape.dims[2 + k];
+    summed |= 1U << tap;
+  }
+  x = padded(b, conv, x, otc_number(b, x->dtype, 0));
+  otc_expr flat = otc_reshape(b, otc_filter_matrix(b, w), &(otc_shape){1, {otc_count(w)}});
+  otc_expr products = otc_mul(b, otc_view(b, x, &shape, &of_x), otc_view(b, flat, &shape, &of_w));
+  return otc_reshape(b, otc_reduce(b, OTC_ADD, summed, products), &conv->shape);
+}
+
+otc_expr otc_conv_patches(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fill) {
+  const otc_conv_geometry *g = conv->conv;
+  otc_expr w = conv->operands[1];
+  int rank = conv->shape.rank, spatial = rank - 2;
+  otc_shape windows = {2 + 2 * spatial, {conv->shape.dims[0]}}, rows = {rank, {conv->shape.dims[0]}};
+  otc_view_map map = {.step = {1}};
+  for (int k = 0; k < spatial; k++) {
+    int position = 1 + k, tap = 1 + spatial + k;
+    windows.dims[position] = rows.dims[position] = conv->shape.dims[2 + k];
+    windows.dims[tap] = w->shape.dims[2 + k];
+    map.axis[position] = map.axis[tap] = 2 + k;
+    map.step[position] = g->strides[k];
+    map.step[tap] = g->dilations[k];
+  }
+  windows.dims[windows.rank - 1] = w->shape.dims[1];
+  map.axis[windows.rank - 1] = map.step[windows.rank - 1] = 1;
+  rows.dims[rank - 1] = otc_count(w) / w->shape.dims[0];
+  b->graph->has_moved_channels = true;
+  return otc_reshape(b, otc_view(b, padded(b, conv, x, fill), &windows, &map), &rows);
+}

@@ -1,0 +1,12 @@
+/* A conv in other primitives. `conv` gives the geometry and the shapes; `x` and `w` stand in for its
+ * operands, and may have any type. */
+#pragma once
+#include "graph/ir/builder.h"
+
+otc_expr otc_channels_last(otc_builder *b, otc_expr x);
+otc_expr otc_channels_first(otc_builder *b, otc_expr x);
+/* For one group: [images, positions..., taps * channels], with `fill` in the padding. */
+otc_expr otc_conv_patches(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fill);
+/* What those are multiplied by: a column for each filter. */
+otc_expr otc_filter_matrix(otc_builder *b, otc_expr w);
+otc_expr otc_conv_as_reduction(otc_builder *b, otc_expr conv, otc_expr x, otc_expr w);
