@@ -163,6 +163,9 @@ otc_status otc_session_bind_random(otc_session *session, const char *name, int r
  * One that only adds to that input, or scatters into it, is updated in place; asking otc_session_output for
  * it may then take a copy. On a GPU that gives device memory. An `input` of NULL ends the carrying. */
 otc_status otc_session_carry(otc_session *session, const char *output, const char *input);
+/* Binds an input again to what the last run that succeeded has carried to it, in place of any later binding.
+ */
+otc_status otc_session_resume(otc_session *session, const char *input);
 
 /* Plans for the bound inputs. Steps and output shapes are then known. It compiles nothing, unless those
  * depend on values that the model computes: then it runs the model, for a target by the interpreter. */

@@ -80,6 +80,14 @@ static bool is_complete(const chain *c) {
                                         (last->kind == OTC_CONV ? OTC_MAX_ELEMENTS : 0);
 }
 
+/* With padding along a symbolic axis, a footprint has so many cases that isl takes minutes over it. */
+static bool pads_symbolic_axis(otc_expr value) {
+  bool is_symbolic = false;
+  for (int axis = 1; axis < value->shape.rank; axis++)
+    is_symbolic |= otc_is_symbolic(value->shape.dims[axis]);
+  return is_symbolic && (value->kind == OTC_PAD || value->kind == OTC_CONV);
+}
+
 /* False unless it has at least two stencils. */
 static bool find_chain(const otc_claims *claims, otc_expr source, chain *best) {
   const otc_fusion *fusion = claims->fusion;
@@ -91,7 +99,7 @@ static bool find_chain(const otc_claims *claims, otc_expr source, chain *best) {
   bool has_ended = false; /* the latest stencil */
   for (otc_expr next; (next = otc_next_user(&c.region));) {
     if (claims->taken[next->id] || !continues(&c, next) || otc_tile_limit_of(fusion->target, next)) continue;
-    if (has_ended && next->kind == OTC_REDUCE) continue;
+    if ((has_ended && next->kind == OTC_REDUCE) || pads_symbolic_axis(next)) continue;
     otc_admit(&c.region, next);
     if (is_complete(&c)) *best = c, has_ended = true;
     bool is_alone = otc_live_count(&c.region) - (c.region.outside_uses[0] > 0) == 1;

@@ -181,6 +181,12 @@ static void print_footprint(analysis *a, const char *verb, __isl_take isl_set *e
   isl_set_free(elements);
 }
 
+static bool has_symbolic_sizes(const otc_tc *tc) {
+  bool found = false;
+  for (int i = 0; i < tc->sizes.count; i++) found |= tc->sizes.at[i].expression != 0;
+  return found;
+}
+
 /* `footprint` is NULL for a result. */
 static otc_tile *add_tile(analysis *a, int statement, const box *footprint) {
   otc_tile *tile = OTC_NEW(a->arena, otc_tile, 1);
@@ -196,6 +202,8 @@ static otc_tile *add_tile(analysis *a, int statement, const box *footprint) {
     print_footprint(a, footprint ? "holds" : "writes",
                     isl_set_apply(isl_set_copy(instances), otc_write_of(a->model, statement)));
     reads = otc_reads_of(a->model, statement, OTC_TC_INPUT);
+    if (has_symbolic_sizes(a->model->tc))
+      reads.count = 0; /* those tensors are flat, and their sets unreadable */
     for (int i = 0; i < reads.count; i++)
       print_footprint(a, "  reads", isl_set_apply(isl_set_copy(instances), reads.at[i].relation));
   }

@@ -167,28 +167,31 @@ static bool size_contraction(search *s) {
 
 /* ---- Stencils ---- */
 
-static int64_t held_elements(search *s) {
-  int64_t count = 0;
-  for (int i = 0; i < s->out->tiles.count; i++) {
-    const otc_tile *tile = s->out->tiles.at[i];
-    int64_t elements = tile->bytes != 0;
-    for (int axis = 0; elements && axis < s->model.tc->statements.at[tile->statement].targets[0]->arg_count;
-         axis++)
-      elements *= tile->along[axis].most;
-    count += elements;
-  }
-  return count;
+/* `followed` has, by index, a bit for each of the results' indices that it moves with. */
+static uint32_t moves_with(const otc_tc_expr *subscript, const uint32_t *followed) {
+  uint32_t found = subscript->kind == OTC_TC_INDEX ? followed[subscript->id] : 0;
+  for (int i = 0; i < subscript->arg_count; i++) found |= moves_with(subscript->args[i], followed);
+  return found;
 }
 
-/* A bit for each index along which neighbouring points need some of the same elements. */
+/* A bit for each index along which a point needs other elements than its own. */
 static uint32_t find_halos(search *s) {
-  const otc_tc_range *first = s->results->ranges.at, *end = OTC_END(s->results->ranges);
-  uint32_t halos = 0;
-  for (const otc_tc_range *range = first; range < end; range++) set_size(s, range->index, 1);
-  int64_t for_one = fits(s, INT32_MAX, 1) ? held_elements(s) : 0;
-  for (const otc_tc_range *range = first; for_one && range < end; set_size(s, range++->index, 1)) {
-    set_size(s, range->index, 2);
-    if (fits(s, INT32_MAX, 1) && held_elements(s) < 2 * for_one) halos |= 1U << range->index;
+  const otc_tc *tc = s->model.tc;
+  uint32_t halos = 0,
+           (*followed)[OTC_MAX_DIMS] = (void *)OTC_NEW(s->arena, uint32_t, tc->tensors.count * OTC_MAX_DIMS);
+  for (const otc_tc_range *range = s->results->ranges.at; range < OTC_END(s->results->ranges); range++)
+    followed[s->results->targets[0]->id][range->index] = 1U << range->index;
+  for (int statement = tc->statements.count - 1; statement >= 0; statement--) {
+    otc_accesses reads = otc_reads_of(&s->model, statement, OTC_TC_TEMPORARY);
+    for (const otc_access *read = reads.at; read < OTC_END(reads); isl_map_free(read++->relation)) {
+      const otc_tc_expr *element = read->element;
+      for (int axis = 0; axis < element->arg_count; axis++) {
+        uint32_t moving =
+            moves_with(element->args[axis], followed[tc->statements.at[statement].targets[0]->id]);
+        followed[element->id][tc->tensors.at[element->id].dims[axis]->id] |= moving;
+        if (element->args[axis]->kind != OTC_TC_INDEX) halos |= moving;
+      }
+    }
   }
   return halos;
 }

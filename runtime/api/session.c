@@ -108,6 +108,11 @@ otc_status otc_session_carry(otc_session *session, const char *output, const cha
   return OTC_OK;
 }
 
+otc_status otc_session_resume(otc_session *session, const char *input) {
+  OTC_REQUIRE(session && input);
+  return otc_resume_state(&session->bindings, &session->engine, input);
+}
+
 static otc_status require_device(const otc_engine *engine) {
   if (!engine->plans_only) return OTC_OK;
   return otc_fail("the session only plans for the target %s; to run, name a device instead", engine->name);

@@ -29,12 +29,16 @@ otc_bindings otc_bindings_for(const otc_model *model) {
       true, otc_tensor_dense(OTC_U64, &(otc_shape){1, {2}}, OTC_NEW(&bindings.arena, uint64_t, 2))};
   bindings.random = OTC_NEW(&bindings.arena, otc_random_input, model->inputs.count);
   bindings.strided = OTC_NEW(&bindings.arena, otc_strided_input, model->inputs.count);
+  bindings.carried = OTC_NEW(&bindings.arena, otc_carried_state, model->inputs.count);
   name_sizes(&bindings);
   return bindings;
 }
 
 void otc_bindings_release(otc_bindings *bindings) {
-  for (int i = 0; i < bindings->model->inputs.count; i++) otc_bind_feed(bindings, i, (otc_feed){0});
+  for (int i = 0; i < bindings->model->inputs.count; i++) {
+    otc_bind_feed(bindings, i, (otc_feed){0});
+    otc_release_feed(&bindings->carried[i].feed);
+  }
   otc_arena_release(&bindings->arena);
 }
 
@@ -84,6 +88,7 @@ void otc_bind_feed(otc_bindings *bindings, int input, otc_feed feed) {
   bindings->feeds[input] = feed;
   bindings->random[input] = (otc_random_input){0};
   bindings->strided[input].is_strided = bindings->strided[input].is_state = false;
+  bindings->carried[input].is_displaced = true;
   bindings->version++;
 }
 

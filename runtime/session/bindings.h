@@ -19,6 +19,13 @@ typedef struct {
   otc_block *staging[2]; /* its dense copy, on the host and on a GPU; they outlast a binding */
 } otc_strided_input;
 
+/* What the last run that succeeded has carried to an input. */
+typedef struct {
+  otc_feed feed;     /* a holder of its block */
+  int growing_axis;  /* -1 unless it was updated in place */
+  bool is_displaced; /* by a later binding */
+} otc_carried_state;
+
 typedef struct {
   otc_arena arena;
   const otc_model *model;
@@ -26,6 +33,7 @@ typedef struct {
   otc_feed *feeds;
   otc_random_input *random; /* by input, like the next */
   otc_strided_input *strided;
+  otc_carried_state *carried;
   otc_size_source (*sources)[OTC_MAX_RANK];
   int64_t runs;
   int64_t version; /* changes with any binding */

@@ -259,9 +259,8 @@ otc_status otc_bind_carried(const otc_outputs *outputs, otc_bindings *bindings) 
               model->inputs.at[input].port.name);
   }
   for (const otc_output *output = outputs->at; output < OTC_END(*outputs); output++)
-    if (output->is_state)
-      otc_bind_state(bindings, outputs->engine, output->carried_to, &output->contents, output->growing_axis);
-    else if (output->carried_to >= 0)
-      otc_bind_feed(bindings, output->carried_to, otc_hold(output->contents));
+    if (output->carried_to >= 0)
+      otc_bind_state(bindings, outputs->engine, output->carried_to, &output->contents,
+                     output->is_state ? output->growing_axis : -1);
   return OTC_OK;
 }

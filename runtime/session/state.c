@@ -14,8 +14,8 @@ static otc_feed feed_in(const otc_engine *engine, otc_tensor tensor, otc_block *
   return (otc_feed){true, tensor, block->memory, block};
 }
 
-void otc_bind_state(otc_bindings *bindings, const otc_engine *engine, int input, const otc_feed *state,
-                    int growing_axis) {
+static void bind_in_place(otc_bindings *bindings, const otc_engine *engine, int input, const otc_feed *state,
+                          int growing_axis) {
   otc_strided given = laid_out(engine, state->tensor, growing_axis, state->block);
   otc_feed feed = otc_hold(feed_in(engine, state->tensor, state->block));
   bool is_dense = otc_tensor_is_dense(&given.tensor);
@@ -26,6 +26,26 @@ void otc_bind_state(otc_bindings *bindings, const otc_engine *engine, int input,
   bound->given = given;
   bound->is_state = true;
   bound->growing_axis = growing_axis;
+}
+
+void otc_bind_state(otc_bindings *bindings, const otc_engine *engine, int input, const otc_feed *state,
+                    int growing_axis) {
+  otc_feed held = otc_hold(*state);
+  if (growing_axis < 0)
+    otc_bind_feed(bindings, input, otc_hold(held));
+  else
+    bind_in_place(bindings, engine, input, &held, growing_axis);
+  otc_release_feed(&bindings->carried[input].feed);
+  bindings->carried[input] = (otc_carried_state){held, growing_axis};
+}
+
+otc_status otc_resume_state(otc_bindings *bindings, const otc_engine *engine, const char *name) {
+  int input;
+  OTC_TRY(otc_find_port(&bindings->model->inputs, "input", name, &input));
+  const otc_carried_state *state = &bindings->carried[input];
+  if (!state->feed.bound) return otc_fail("no run has carried an output to input '%s'", name);
+  if (state->is_displaced) otc_bind_state(bindings, engine, input, &state->feed, state->growing_axis);
+  return OTC_OK;
 }
 
 otc_status otc_gather_state(otc_bindings *bindings, otc_engine *engine, const otc_program *program) {

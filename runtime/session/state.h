@@ -15,3 +15,5 @@ void otc_bind_state(otc_bindings *bindings, const otc_engine *engine, int input,
                     int growing_axis);
 /* Makes an output's view that of a dense tensor, as callers expect. */
 otc_status otc_show_state(otc_engine *engine, otc_output *output);
+/* Binds the input again as the last otc_bind_state did. */
+otc_status otc_resume_state(otc_bindings *bindings, const otc_engine *engine, const char *name);

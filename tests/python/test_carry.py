@@ -71,6 +71,20 @@ def test_a_run_that_fails_leaves_the_state(model):
     assert_allclose(session.run(["logits"], {"input_ids": second[0]})[0], second[1][-1], atol=1e-4)
 
 
+@pytest.mark.parametrize("call", ["refused run", "compile", "tune", "bench"])
+def test_other_calls_leave_the_state(model, tmp_path, call):
+    session, (first, second) = carrying(model), generation(model, [9, 1])
+    session.run(None, {"input_ids": first[0]} | empty_cache())
+    if call == "refused run":
+        with pytest.raises(onnx_tc.Error):
+            session.run(None, {"input_ids": first[0]} | empty_cache(dtype=np.float64))
+    elif call == "tune":
+        session.tune(tmp_path / "t.json", budget=0.1)
+    else:
+        getattr(session, call)()
+    assert_allclose(session.run(["logits"], {"input_ids": second[0]})[0], second[1][-1], atol=1e-4)
+
+
 def test_a_bundle_carries_without_compiling(model, tmp_path):
     carrying(model).export(tmp_path / "m.otc", dims={"batch": 1, "tokens": (1, 16), "past": (0, 64)})
     session, start = carrying(tmp_path / "m.otc"), empty_cache()

@@ -141,10 +141,11 @@ bool bind_feeds(session_handle *handle, PyObject *feeds, bool with_gpu_data) {
   Py_ssize_t known = 0;
   for (Py_ssize_t i = 0; i < PyList_Size(handle->input_names); i++) {
     PyObject *key = PyList_GetItem(handle->input_names, i), *feed = PyDict_GetItem(feeds, key);
-    if (!feed && handle->is_carried[i]) continue;
-    handle->is_carried[i] = false;
     const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
-    if (!name || !bind_feed(handle->session, name, feed, with_gpu_data, (uint64_t)i)) return false;
+    if (!name || !(!feed && handle->is_carried[i]
+                       ? succeeded(otc_session_resume(handle->session, name))
+                       : bind_feed(handle->session, name, feed, with_gpu_data, (uint64_t)i)))
+      return false;
     known += feed != NULL;
   }
   return known == PyDict_Size(feeds) || refuse_unknown_name(handle, feeds);
