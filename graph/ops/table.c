@@ -47,7 +47,13 @@ static const struct {
                 {otc_signal_ops, SYMBOLIC_SIZES},
                 {otc_stateful_ops, SYMBOLIC_SIZES},
                 {otc_suppression_ops, SYMBOLIC_SIZES},
-                {otc_block_quantised_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN}};
+                {otc_block_quantised_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN},
+                {otc_quantised_gather_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN},
+                {otc_fused_attention_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN},
+                {otc_grouped_attention_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN},
+                {otc_fused_layer_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN},
+                {otc_fused_norm_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN},
+                {otc_q_linear_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN}};
 
 static bool is_in(size_t family, const char *domain) {
   return strcmp(families[family].domain ? families[family].domain : "", domain) == 0;
