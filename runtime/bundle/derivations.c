@@ -96,7 +96,9 @@ static otc_status follow(const search *s, otc_expr value, trail t) {
                                      : otc_is_byte(value->dtype) && value->dtype == s->stored_type))
     return OTC_OK;
   if (!otc_count(value) || ++t.depth > MAX_DEPTH) return OTC_OK;
-  if (value->kind == OTC_CONST && value->is_stored) add_candidate(s, value, &t);
+  otc_expr whole = value->kind == OTC_RESHAPE ? value->operands[0] : value; /* in the same order */
+  if (whole->kind == OTC_CONST && whole->is_stored) add_candidate(s, whole, &t);
+  if (whole->kind == OTC_CONST) return OTC_OK;
   if (value->kind == OTC_CONCAT) return follow_parts(s, value, t);
   bool goes_on = value->kind == OTC_CAST || otc_is_view(value);
   for (int i = 0; goes_on && otc_is_view(value) && i < t.count; i++)

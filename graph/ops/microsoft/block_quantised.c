@@ -121,7 +121,7 @@ static otc_expr matmul_bnb4(otc_builder *b) {
                              OTC_SHAPE(otc_ceil_div(count, block)));
   otc_expr codes = otc_merge_axes(b, otc_slice(b, otc_unpack_codes(b, bytes, 1, 4), 1, 1, 2, -1), 0);
   otc_expr values = otc_take(b, otc_constant(b, OTC_F32, OTC_SHAPE(16), code_values[format]), 0,
-                             otc_slice(b, codes, 0, 0, count, 1));
+                             otc_cast(b, otc_slice(b, codes, 0, 0, count, 1), OTC_I32));
   values = otc_mul(b, values,
                    otc_slice(b, otc_repeat_each(b, otc_cast(b, scales, OTC_F32), 0, block), 0, 0, count, 1));
   otc_expr w = otc_reshape(b, otc_cast(b, values, x->dtype), OTC_SHAPE(columns, terms));
