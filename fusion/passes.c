@@ -19,6 +19,7 @@ static const struct pass {
     {"update in place", otc_update_in_place},
     {"fold into convs", otc_fold_into_convs},
     {"keep channels last", otc_keep_channels_last},
+    {"pass scales as arguments", otc_pass_scales_as_arguments},
     {"merge shared matmuls", otc_merge_shared_matmuls},
     {"narrow contractions", .run_for = narrow_contractions},
     {"match attention", .run_for = otc_match_attention},

@@ -76,7 +76,19 @@ static bool is_worth_computing(otc_fusion *fusion, const otc_step *step, otc_exp
          (!fusion->target->gpu && otc_size_typical(shape.columns) <= FEW_COLUMNS);
 }
 
+/* Windows over axes that a reshape has joined would otherwise divide at each element. */
+static void store_joined_source(otc_fusion *fusion, otc_expr windows) {
+  while (windows->kind == OTC_RESHAPE) windows = windows->operands[0];
+  if (!otc_is_expansion(windows) || windows->operands[0]->kind != OTC_RESHAPE) return;
+  otc_expr source = windows->operands[0]->operands[0];
+  otc_size strides[OTC_MAX_RANK];
+  otc_row_major_strides(&source->shape, strides);
+  if (source->kind == OTC_VIEW && !otc_is_expansion(source) && !otc_find_store(fusion, source))
+    otc_store_as(fusion, source, strides);
+}
+
 static void place_left_operand(otc_fusion *fusion, otc_step *step, otc_expr operand) {
+  if (!step->tiled->scores) store_joined_source(fusion, operand);
   bool is_attention = step->tiled->scores;
   if (!fusion->graph->keep_nodes_apart && !otc_tile_limit_of(fusion->target, step->contraction) &&
       is_worth_computing(fusion, step, operand))

@@ -88,7 +88,8 @@ static bool pads_symbolic_axis(otc_expr value) {
   return is_symbolic && (value->kind == OTC_PAD || value->kind == OTC_CONV);
 }
 
-/* False unless it has at least two stencils. */
+/* False unless it has at least two stencils, or one over integers: those are quantised, and so widened only
+ * once. */
 static bool find_chain(const otc_claims *claims, otc_expr source, chain *best) {
   const otc_fusion *fusion = claims->fusion;
   if (fusion->graph->keep_nodes_apart || fusion->inlined[source->id] || !is_source(fusion->uses, source))
@@ -107,7 +108,7 @@ static bool find_chain(const otc_claims *claims, otc_expr source, chain *best) {
     c.sources[c.source_count++] = c.region.count - 1;
     has_ended = false;
   }
-  return best->source_count > 1;
+  return best->source_count > (source->dtype != OTC_I32);
 }
 
 bool otc_mark_stencil_convs(otc_claims *claims, otc_expr source, otc_fallback *marks) {

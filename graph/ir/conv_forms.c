@@ -56,7 +56,24 @@ otc_expr otc_conv_as_reduction(otc_builder *b, otc_expr conv, otc_expr x, otc_ex
   return otc_reshape(b, otc_reduce(b, OTC_ADD, summed, products), &conv->shape);
 }
 
+/* With few channels, a row of a window is longer than they are: one run of the padded input, with its
+ * channels last. */
+static otc_expr windows_by_rows(otc_builder *b, otc_expr padded_input, otc_shape windows, otc_view_map map) {
+  int last = windows.rank - 1, width = padded_input->shape.rank - 2;
+  int64_t channels = windows.dims[last];
+  otc_expr x = otc_channels_last(b, padded_input);
+  otc_shape rows = x->shape;
+  rows.dims[width] = otc_size_mul(rows.dims[width], channels);
+  rows.rank--;
+  for (int k = 1; k < last; k++) map.axis[k]--;
+  map.step[width] *= channels;
+  windows.dims[--windows.rank - 1] *= channels;
+  map.axis[last] = map.step[last] = 0;
+  return otc_view(b, otc_reshape(b, x, &rows), &windows, &map);
+}
+
 otc_expr otc_conv_patches(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fill) {
+  enum { FEW_CHANNELS = 16 };
   const otc_conv_geometry *g = conv->conv;
   otc_expr w = conv->operands[1];
   int rank = conv->shape.rank, spatial = rank - 2;
@@ -74,5 +91,9 @@ otc_expr otc_conv_patches(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fi
   map.axis[windows.rank - 1] = map.step[windows.rank - 1] = 1;
   rows.dims[rank - 1] = otc_count(w) / w->shape.dims[0];
   b->graph->has_moved_channels = true;
-  return otc_reshape(b, otc_view(b, padded(b, conv, x, fill), &windows, &map), &rows);
+  x = padded(b, conv, x, fill);
+  bool by_rows =
+      w->shape.dims[1] < FEW_CHANNELS && w->shape.dims[rank - 1] > 1 && g->dilations[spatial - 1] == 1;
+  return otc_reshape(b, by_rows ? windows_by_rows(b, x, windows, map) : otc_view(b, x, &windows, &map),
+                     &rows);
 }

@@ -19,6 +19,8 @@ otc_status otc_update_in_place(otc_graph *graph);
 otc_status otc_fold_into_convs(otc_graph *graph);
 /* Moves elementwise work before the transpose that follows a conv in the form of a product. */
 otc_status otc_keep_channels_last(otc_graph *graph);
+/* In a graph with quantised products, has kernels read the numbers that multiply other single numbers. */
+otc_status otc_pass_scales_as_arguments(otc_graph *graph);
 /* Makes one matmul of those that multiply one input by several weights. */
 otc_status otc_merge_shared_matmuls(otc_graph *graph);
 /* Moves constant factors from a matmul's computed operands to its result, if a kernel reads that anyway. */

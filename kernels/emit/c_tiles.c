@@ -1,4 +1,5 @@
 /* Tiled C kernels: tiles on the stack, simd loops over them, and products in register tiles. */
+#include "kernels/emit/c_vectors.h"
 #include "kernels/emit/spelling.h"
 #include "kernels/emit/tiles.h"
 
@@ -35,9 +36,18 @@ static void elementwise(otc_emitter *e) {
   const otc_tc_statement *s = otc_statement_of_tile(e, e->tile);
   int last = s->ranges.count - 1, scope = open_outer_loops(e, last);
   otc_hoist_from_statement(e, s);
-  ask_for_simd(e, "");
-  open_loop(e, last);
-  otc_emit_statement(e, s);
+  if (otc_suits_vectors(e)) {
+    const char *index = e->indices[s->ranges.at[last].index] = otc_index_at(e, last),
+               *end = otc_spell_operand(&e->arena, e->tile->along[last].end);
+    otc_open(e, "for (offset %s = %s; %s < %s; %s += OTC_SIDE) {", index, e->tile->along[last].begin, index,
+             end, index);
+    otc_emit(e, "const offset count = %s - %s;", end, index);
+    otc_store_vector(e, s->targets[0], otc_vector_of(e, s->values[0]));
+  } else {
+    ask_for_simd(e, "");
+    open_loop(e, last);
+    otc_emit_statement(e, s);
+  }
   close_loops(e, last + 1, scope);
 }
 

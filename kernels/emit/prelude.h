@@ -11,5 +11,6 @@ extern const char otc_prelude_gamma_numerics_h[];
 /* Only before tiled kernels. */
 extern const char otc_prelude_blocks_h[];
 extern const char otc_prelude_cpu_products_h[];
+extern const char otc_prelude_cpu_lanes_h[];
 extern const char otc_prelude_cpu_packed_h[];
 extern const char otc_prelude_cuda_products_h[];

@@ -12,7 +12,7 @@ void otc_print_prelude(bool gpu, bool has_tiles, otc_text *out) {
   if (gpu) otc_text_printf(out, "\n#define OTC_THREADS %d\n", OTC_TILED_THREADS);
   otc_text_printf(out, "\n%s\n%s", otc_prelude_blocks_h,
                   gpu ? otc_prelude_cuda_products_h : otc_prelude_cpu_products_h);
-  if (!gpu) otc_text_printf(out, "\n%s", otc_prelude_cpu_packed_h);
+  if (!gpu) otc_text_printf(out, "\n%s\n%s", otc_prelude_cpu_lanes_h, otc_prelude_cpu_packed_h);
 }
 
 static bool calls_gamma_functions(const otc_tc *tc, otc_arena *arena) {

@@ -14,8 +14,6 @@ typedef struct {
   otc_format format;
 } otc_packed;
 
-typedef int32 otc_integers __attribute__((vector_size(4 * OTC_SIDE)));
-
 OTC_INLINE const char *otc_in_panels(const char *first, int64 rows, int size, int64 row, int64 column) {
   return first + ((column / OTC_PANEL * rows + row) * OTC_PANEL + column % OTC_PANEL) * size;
 }
@@ -31,19 +29,12 @@ OTC_INLINE otc_vector otc_scales_at(otc_packed w, int64 term, int64 column) {
       f.scale_type);
 }
 
-OTC_INLINE otc_integers otc_field_of(otc_register words, int first_bit, int bits, enum otc_storage type) {
-  return type == OTC_AS_int8 ? (otc_integers)(words << (24 - first_bit)) >> 24
-                             : (otc_integers)(words >> first_bit & ((1U << bits) - 1));
-}
-
 OTC_INLINE otc_integers otc_zeros_at(otc_packed w, int64 term, int64 column) {
   const otc_format f = w.format;
   if (!f.has_zeros) return (otc_integers){0} + f.zero;
   const char *words = otc_in_panels(w.zeros, (f.terms / f.block + 3) / 4, 4, term / f.block / 4, column);
   return otc_field_of(*(const otc_register *)words, term / f.block % 4 * 8, 8, f.code_type);
 }
-
-OTC_INLINE otc_vector otc_as_floats(otc_integers x) { return __builtin_convertvector(x, otc_vector); }
 
 /* ---- In floats: a tile of the weights at a time ---- */
 
@@ -145,12 +136,12 @@ OTC_INLINE void otc_narrowed_tile(otc_product p, const otc_narrowed_row *a, otc_
   for (int v = 0; v < width; v++) columns[v] = first + otc_min(v, (p.columns - 1) / OTC_SIDE) * OTC_SIDE;
   for (int64 block = 0; block < p.terms / f.block; block++) {
     const int64 term = w.first_term + block * f.block;
-    otc_register sums[OTC_TALLEST][OTC_WIDEST];
+    otc_vector sums[OTC_TALLEST][OTC_WIDEST];
 #pragma GCC unroll 4
     for (int v = 0; v < width; v++)
 #pragma GCC unroll 6
       for (int r = 0; r < rows; r++)
-        sums[r][v] = f.has_zeros ? (otc_register)(otc_zeros_at(w, term, columns[v]) * a[r].offsets[block])
+        sums[r][v] = f.has_zeros ? (otc_vector)(otc_zeros_at(w, term, columns[v]) * a[r].offsets[block])
                                  : otc_splat_word(&a[r].offsets[block]);
 #pragma GCC unroll 1
     for (int64 word = 0; word < f.block * f.bits / 32; word++)
@@ -164,9 +155,10 @@ OTC_INLINE void otc_narrowed_tile(otc_product p, const otc_narrowed_row *a, otc_
         }
 #pragma GCC unroll 6
         for (int r = 0; r < rows; r++) {
-          const otc_register x = otc_splat_word(a[r].codes + block * f.block + 4 * (word * halves + half));
+          const otc_vector x = otc_splat_word(a[r].codes + block * f.block + 4 * (word * halves + half));
 #pragma GCC unroll 4
-          for (int v = 0; v < width; v++) sums[r][v] = otc_dot_bytes(b[v], x, sums[r][v], f.bits == 4);
+          for (int v = 0; v < width; v++)
+            sums[r][v] = otc_dot_bytes((otc_vector)b[v], x, sums[r][v], f.bits == 4);
         }
       }
 #pragma GCC unroll 4

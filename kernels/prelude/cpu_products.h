@@ -36,37 +36,41 @@ OTC_INLINE otc_vector otc_larger(otc_vector a, otc_vector b) {
 #elif defined(__AVXVNNI__) && OTC_SIDE == 8
 #define OTC_DOT_INSTRUCTION "%{vex%} vpdpbusd"
 #elif defined(__AVX512BW__) || OTC_SIDE == 8
-#define OTC_PAIRWISE(instruction, a, b)                                                                      \
+#define OTC_APPLY(instruction, a, b)                                                                         \
   ({                                                                                                         \
-    otc_register pairs;                                                                                      \
-    __asm__(instruction " %2, %1, %0" : "=v"(pairs) : "v"(a), "v"(b));                                       \
-    pairs;                                                                                                   \
+    otc_vector result;                                                                                       \
+    __asm__(instruction " %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));                                      \
+    result;                                                                                                  \
   })
 #endif
 
-/* Adds to each lane the products of its four unsigned and four signed bytes. The instruction that multiplies
- * pairs of bytes saturates, so it serves only where the unsigned ones are small. */
-OTC_INLINE otc_register otc_dot_bytes(otc_register u, otc_register s, otc_register sum, int are_small) {
+/* Adds to each lane's int32 the products of its four unsigned and four signed bytes. The instruction that
+ * multiplies pairs of bytes saturates, so it serves only where the unsigned ones are small. All have the type
+ * of floats, since GCC spills sums that change their type in a loop. */
+OTC_INLINE otc_vector otc_dot_bytes(otc_vector unsigned_bytes, otc_vector signed_bytes, otc_vector sum,
+                                    int are_small) {
+  const otc_register u = (otc_register)unsigned_bytes, s = (otc_register)signed_bytes;
 #if defined(OTC_DOT_INSTRUCTION)
-  __asm__(OTC_DOT_INSTRUCTION " %2, %1, %0" : "+v"(sum) : "v"(u), "v"(s));
-#elif defined(OTC_PAIRWISE)
+  __asm__(OTC_DOT_INSTRUCTION " %2, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));
+#elif defined(OTC_APPLY)
   typedef int16 shorts __attribute__((vector_size(4 * OTC_SIDE)));
-  if (are_small) {
-    otc_register products = OTC_PAIRWISE("vpmaddubsw", u, s);
-    return sum + OTC_PAIRWISE("vpmaddwd", products, (otc_register){0} + 0x10001);
-  }
-  sum += OTC_PAIRWISE("vpmaddwd", u & 0xff00ff, (shorts)(s << 8 & 0xff00ff00) >> 8);
-  sum += OTC_PAIRWISE("vpmaddwd", u >> 8 & 0xff00ff, (shorts)s >> 8);
+  otc_vector even = are_small ? OTC_APPLY("vpmaddubsw", unsigned_bytes, signed_bytes)
+                              : OTC_APPLY("vpmaddwd", u & 0xff00ff, (shorts)s << 8 >> 8);
+  otc_vector odd = are_small ? OTC_APPLY("vpmaddwd", even, (otc_register){0} + 0x10001)
+                             : OTC_APPLY("vpmaddwd", u >> 8 & 0xff00ff, (shorts)s >> 8);
+  if (!are_small) __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(even));
+  __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(odd));
 #else
-  for (int shift = 0; shift < 32; shift += 8) sum += (u >> shift & 255) * (((s >> shift & 255) ^ 128) - 128);
+  for (int shift = 0; shift < 32; shift += 8)
+    sum = (otc_vector)((otc_register)sum + (u >> shift & 255) * (((s >> shift & 255) ^ 128) - 128));
 #endif
   return sum;
 }
 
-OTC_INLINE otc_register otc_splat_word(const void *from) {
-  uint32 word;
+OTC_INLINE otc_vector otc_splat_word(const void *from) {
+  float word;
   __builtin_memcpy(&word, from, sizeof word);
-  return (otc_register){0} + word;
+  return otc_splat(word);
 }
 
 OTC_INLINE otc_vector otc_widened(const char *from, enum otc_storage type) {
@@ -115,10 +119,10 @@ OTC_INLINE const char *otc_left_at(otc_product p, int64 row, int64 element) {
 }
 
 OTC_INLINE otc_vector otc_add_product(const char *a, otc_vector b, otc_vector sum, enum otc_storage type) {
-  if (type < OTC_AS_int8) return otc_multiply_add(otc_splat(*(const float *)a), b, sum);
-  otc_register x = otc_splat_word(a), w = (otc_register)b;
-  return (otc_vector)otc_dot_bytes(type == OTC_AS_int8 ? x : w, type == OTC_AS_int8 ? w : x,
-                                   (otc_register)sum, 0);
+  otc_vector x = otc_splat_word(a);
+  return type == OTC_AS_int8    ? otc_dot_bytes(x, b, sum, 0)
+         : type == OTC_AS_uint8 ? otc_dot_bytes(b, x, sum, 0)
+                                : otc_multiply_add(x, b, sum);
 }
 
 OTC_INLINE void otc_multiply_tile(otc_product p, otc_strip s, int rows, int width, int prefetches) {

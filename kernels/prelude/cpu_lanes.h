@@ -1,0 +1,115 @@
+/* Vectors whose lanes hold floats, int32 or bytes, for the stages that mix those. Of a row's last vector only
+ * `count` lanes are in memory. */
+
+typedef int32 otc_integers __attribute__((vector_size(4 * OTC_SIDE)));
+
+OTC_INLINE otc_vector otc_as_floats(otc_integers x) { return __builtin_convertvector(x, otc_vector); }
+OTC_INLINE otc_register otc_truncate_lanes(otc_vector x) {
+  return (otc_register) __builtin_convertvector(x, otc_integers);
+}
+
+OTC_INLINE otc_integers otc_field_of(otc_register words, int first_bit, int bits, enum otc_storage type) {
+  return type == OTC_AS_int8 ? (otc_integers)(words << (24 - first_bit)) >> 24
+                             : (otc_integers)(words >> first_bit & ((1U << bits) - 1));
+}
+
+/* These two pass a NaN in x on. */
+OTC_INLINE otc_vector otc_at_least(otc_vector x, otc_vector least) {
+#ifdef __AVX2__
+  return otc_larger(least, x);
+#else
+  const otc_register is_below = (otc_register)(x < least);
+  return (otc_vector)(((otc_register)least & is_below) | ((otc_register)x & ~is_below));
+#endif
+}
+
+OTC_INLINE otc_vector otc_at_most(otc_vector x, otc_vector most) {
+#ifdef __AVX2__
+  __asm__("vminps %1, %2, %0" : "=v"(x) : "v"(x), "v"(most));
+  return x;
+#else
+  return -otc_at_least(-x, -most);
+#endif
+}
+
+OTC_INLINE otc_vector otc_round_lanes(otc_vector x) {
+#if OTC_SIDE == 16
+  __asm__("vrndscaleps $8, %1, %0" : "=v"(x) : "v"(x));
+#elif OTC_SIDE == 8
+  __asm__("vroundps $8, %1, %0" : "=x"(x) : "x"(x));
+#else
+  for (int lane = 0; lane < OTC_SIDE; lane++) x[lane] = otc_rintf(x[lane]);
+#endif
+  return x;
+}
+
+#if OTC_SIDE == 16
+
+OTC_INLINE uint16 otc_first_lanes(int64 count) { return count >= 16 ? 0xffff : (1U << count) - 1; }
+typedef struct __attribute__((may_alias)) {
+  char bytes[64];
+} otc_line;
+
+OTC_INLINE otc_register otc_load_lanes(const void *from, enum otc_storage type, int64 count) {
+  otc_register x;
+#define OTC_LOAD(instruction)                                                                                \
+  __asm__(instruction " (%1), %0%{%2%}%{z%}"                                                                 \
+          : "=v"(x)                                                                                          \
+          : "r"(from), "Yk"(otc_first_lanes(count)), "m"(*(const otc_line *)from))
+  if (type == OTC_AS_int8)
+    OTC_LOAD("vpmovsxbd");
+  else if (type == OTC_AS_uint8)
+    OTC_LOAD("vpmovzxbd");
+  else
+    OTC_LOAD("vmovups");
+  return x;
+}
+
+OTC_INLINE void otc_store_lanes(void *to, otc_register x, int size, int64 count) {
+#define OTC_STORE(instruction)                                                                               \
+  __asm__(instruction " %1, (%2)%{%3%}"                                                                      \
+          : "+m"(*(otc_line *)to)                                                                            \
+          : "v"(x), "r"(to), "Yk"(otc_first_lanes(count)))
+  if (size == 1)
+    OTC_STORE("vpmovdb");
+  else
+    OTC_STORE("vmovups");
+}
+
+#else
+
+OTC_INLINE otc_register otc_load_lanes(const void *from, enum otc_storage type, int64 count) {
+  otc_register x = {0};
+  if (count >= OTC_SIDE && type == OTC_AS_float) return *(const otc_register *)from;
+#if OTC_SIDE == 8
+  typedef uint64 eight __attribute__((aligned(1), may_alias));
+  if (count >= OTC_SIDE && type == OTC_AS_int8)
+    __asm__("vpmovsxbd %1, %0" : "=x"(x) : "m"(*(const eight *)from));
+  if (count >= OTC_SIDE && type == OTC_AS_uint8)
+    __asm__("vpmovzxbd %1, %0" : "=x"(x) : "m"(*(const eight *)from));
+  if (count >= OTC_SIDE) return x;
+#endif
+  uint32 lanes[OTC_SIDE] = {0};
+  for (int64 lane = 0; lane < otc_min(count, OTC_SIDE); lane++)
+    lanes[lane] = type == OTC_AS_int8 ? (uint32)((const int8 *)from)[lane]
+                  : type == OTC_AS_uint8 ? ((const uint8 *)from)[lane]
+                                         : ((const otc_element *)from)[lane];
+  return *(const otc_register *)lanes;
+}
+
+OTC_INLINE void otc_store_lanes(void *to, otc_register x, int size, int64 count) {
+  if (count >= OTC_SIDE && size == 4) return (void)(*(otc_register *)to = x);
+#if OTC_SIDE == 8
+  if (count >= OTC_SIDE) {
+    __asm__("vpshufb %2, %1, %0" : "=x"(x) : "x"(x), "x"((otc_register){0} + 0x0c080400));
+    const uint64 bytes = x[0] | (uint64)x[4] << 32;
+    return (void)__builtin_memcpy(to, &bytes, sizeof bytes);
+  }
+#endif
+  uint32 lanes[OTC_SIDE];
+  *(otc_register *)lanes = x;
+  for (int64 lane = 0; lane < otc_min(count, OTC_SIDE); lane++)
+    __builtin_memcpy((char *)to + lane * size, &lanes[lane], size);
+}
+
+#endif
