@@ -140,7 +140,7 @@ static otc_status choose(chooser *c, const char *path, double deadline_ms,
                                    result.heuristic_ms, result.best_ms};
     decide(c->session, entry.key, entry.is_generated);
     OTC_TRY(status, "tuning %s", choice->label);
-    if (result.improved) OTC_TRY(otc_store_contraction(path, engine, &entry));
+    OTC_TRY(otc_store_contraction(path, engine, &entry));
     if (!goes_on(context, &result)) break;
   }
   return OTC_OK;
