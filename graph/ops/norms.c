@@ -1,4 +1,5 @@
 /* Normalisations. */
+#include "graph/ops/layers.h"
 #include "graph/ops/window.h"
 
 typedef struct {
@@ -11,13 +12,25 @@ static moments moments_of(otc_builder *b, otc_axes axes, otc_expr x) {
   return (moments){mean, centred, otc_mean(b, axes, otc_mul(b, centred, centred))};
 }
 
-static otc_expr deviation(otc_builder *b, otc_expr variance) {
-  return otc_unary(b, OTC_SQRT, otc_with(b, OTC_ADD, variance, otc_attr_float(b, "epsilon", 1e-5F)));
+static double epsilon_of(otc_builder *b) { return otc_attr_float(b, "epsilon", 1e-5F); }
+
+static otc_expr deviation(otc_builder *b, otc_expr variance, double epsilon) {
+  return otc_unary(b, OTC_SQRT, otc_with(b, OTC_ADD, variance, epsilon));
+}
+
+otc_normalised otc_standardise(otc_builder *b, otc_axes axes, otc_expr x, double epsilon) {
+  moments m = moments_of(b, axes, x);
+  otc_expr spread = deviation(b, m.variance, epsilon);
+  return (otc_normalised){otc_div(b, m.centred, spread), m.mean, spread};
+}
+
+otc_normalised otc_rms_normalise(otc_builder *b, otc_axes axes, otc_expr x, double epsilon) {
+  otc_expr spread = deviation(b, otc_mean(b, axes, otc_mul(b, x, x)), epsilon);
+  return (otc_normalised){otc_div(b, x, spread), NULL, spread};
 }
 
 static otc_expr standardise(otc_builder *b, otc_axes axes, otc_expr x) {
-  moments m = moments_of(b, axes, x);
-  return otc_div(b, m.centred, deviation(b, m.variance));
+  return otc_standardise(b, axes, x, epsilon_of(b)).value;
 }
 
 static otc_dtype stash_type(otc_builder *b) {
@@ -52,11 +65,11 @@ static otc_axes trailing_axes(otc_builder *b, otc_expr x) {
 
 static otc_expr layer_norm(otc_builder *b) {
   otc_expr x = stashed_input(b);
-  moments m = moments_of(b, trailing_axes(b, x), x);
-  otc_expr spread = deviation(b, m.variance);
-  if (otc_wants_output(b, 1)) otc_set_output(b, 1, otc_cast(b, m.mean, stash_type(b)));
-  if (otc_wants_output(b, 2)) otc_set_output(b, 2, otc_cast(b, otc_reciprocal(b, spread), stash_type(b)));
-  otc_expr y = otc_mul(b, otc_div(b, m.centred, spread), otc_broadcast(b, parameter(b, 1, x), &x->shape));
+  otc_normalised n = otc_standardise(b, trailing_axes(b, x), x, epsilon_of(b));
+  if (otc_wants_output(b, 1)) otc_set_output(b, 1, otc_cast(b, n.mean, stash_type(b)));
+  if (otc_wants_output(b, 2))
+    otc_set_output(b, 2, otc_cast(b, otc_reciprocal(b, n.deviation), stash_type(b)));
+  otc_expr y = otc_mul(b, n.value, otc_broadcast(b, parameter(b, 1, x), &x->shape));
   if (otc_optional_input(b, 2)) y = otc_add(b, y, otc_broadcast(b, parameter(b, 2, x), &x->shape));
   /* Before opset 17 the operator is ONNX Runtime's, whose result has the scale's type. */
   return otc_cast(b, y, otc_input(b, otc_opset(b) < 17)->dtype);
@@ -67,10 +80,10 @@ enum { GIVES_INVERSE = 1 };
 
 static otc_expr rms_norm(otc_builder *b) {
   otc_expr x = stashed_input(b);
-  otc_expr spread = deviation(b, otc_mean(b, trailing_axes(b, x), otc_mul(b, x, x)));
+  otc_normalised n = otc_rms_normalise(b, trailing_axes(b, x), x, epsilon_of(b));
   if (otc_variant(b) == GIVES_INVERSE)
-    otc_set_output(b, 1, otc_cast(b, otc_reciprocal(b, spread), stash_type(b)));
-  otc_expr y = otc_mul(b, otc_div(b, x, spread), otc_broadcast(b, parameter(b, 1, x), &x->shape));
+    otc_set_output(b, 1, otc_cast(b, otc_reciprocal(b, n.deviation), stash_type(b)));
+  otc_expr y = otc_mul(b, n.value, otc_broadcast(b, parameter(b, 1, x), &x->shape));
   return otc_cast(b, y, otc_input(b, 1)->dtype);
 }
 
@@ -127,8 +140,9 @@ static bool is_training(otc_builder *b) {
 static void save_statistics(otc_builder *b, const moments *batch) {
   const otc_shape *shape = &otc_input(b, 3)->shape;
   otc_set_output(b, 3, otc_narrow(b, otc_reshape(b, batch->mean, shape)));
-  otc_set_output(b, 4,
-                 otc_narrow(b, otc_reshape(b, otc_reciprocal(b, deviation(b, batch->variance)), shape)));
+  otc_set_output(
+      b, 4,
+      otc_narrow(b, otc_reshape(b, otc_reciprocal(b, deviation(b, batch->variance, epsilon_of(b))), shape)));
 }
 
 static otc_expr batch_norm(otc_builder *b) {
@@ -145,7 +159,7 @@ static otc_expr batch_norm(otc_builder *b) {
     mean = batch.mean;
     variance = batch.variance;
   }
-  otc_expr factor = otc_div(b, per_channel(b, 1, "scale", x), deviation(b, variance));
+  otc_expr factor = otc_div(b, per_channel(b, 1, "scale", x), deviation(b, variance, epsilon_of(b)));
   otc_expr y = otc_add(b, otc_mul(b, otc_sub(b, x, mean), factor), per_channel(b, 2, "B", x));
   return otc_narrow(b, otc_reshape(b, y, &input->shape));
 }
