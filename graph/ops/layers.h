@@ -12,3 +12,45 @@ typedef struct {
 otc_normalised otc_standardise(otc_builder *b, otc_axes axes, otc_expr x, double epsilon);
 /* By the root mean square. The mean is NULL. */
 otc_normalised otc_rms_normalise(otc_builder *b, otc_axes axes, otc_expr x, double epsilon);
+
+/* ---- activations.c ---- */
+
+otc_expr otc_logistic(otc_builder *b, otc_expr x);
+otc_expr otc_erf_gelu(otc_builder *b, otc_expr x);
+otc_expr otc_tanh_gelu(otc_builder *b, otc_expr x);
+
+/* A function that an attribute of a layer names. */
+typedef struct {
+  int kind;
+  int parameter_count;
+  float parameters[2]; /* in the order of ONNX's operator, such as alpha and beta */
+} otc_activation;
+
+typedef enum { OTC_IN_RECURRENCE = 1, OTC_AFTER_PRODUCT = 2 } otc_activation_place;
+
+/* With its default parameters. False if no function of that name may be used in `place`. */
+bool otc_find_activation(const char *name, otc_activation_place place, otc_activation *out);
+otc_expr otc_activate(otc_builder *b, const otc_activation *f, otc_expr x);
+
+/* ---- matmuls.c ---- */
+
+/* Gemm of the current node. */
+otc_expr otc_gemm(otc_builder *b);
+/* Integer sums of products as floats. The scales broadcast to the sums. */
+otc_expr otc_rescale_sums(otc_builder *b, otc_expr sums, otc_expr x_scales, otc_expr w_scales);
+/* Quantises x as DynamicQuantizeLinear does, and multiplies it by (w - zeros) * scales. `zeros` may be NULL.
+ */
+otc_expr otc_dynamic_matmul(otc_builder *b, otc_expr x, otc_expr w, otc_expr scales, otc_expr zeros);
+
+/* ---- pools.c: with the current node's attributes ---- */
+
+otc_expr otc_max_pool(otc_builder *b, otc_expr x);
+otc_expr otc_average_pool(otc_builder *b, otc_expr x);
+
+/* ---- recurrent.c ---- */
+
+/* The variant of a recurrent layer's entry. */
+enum { OTC_RNN, OTC_GRU, OTC_LSTM };
+#define OTC_RECURRENT_ATTRIBUTES "activations activation_alpha activation_beta clip direction hidden_size"
+/* An LSTM whose W and R are transposed integers, with their scales and zero points after the other inputs. */
+otc_expr otc_quantised_lstm(otc_builder *b);

@@ -1,4 +1,5 @@
 /* Matrix products. */
+#include "graph/ops/layers.h"
 #include "graph/ops/quantization.h"
 
 otc_expr otc_numpy_matmul(otc_builder *b, otc_expr x, otc_expr y) {
@@ -32,7 +33,7 @@ static otc_expr scale_by(otc_builder *b, otc_expr x, const char *name) {
   return otc_cast(b, otc_with(b, OTC_MUL, otc_widen(b, x), factor), x->dtype);
 }
 
-static otc_expr gemm(otc_builder *b) {
+otc_expr otc_gemm(otc_builder *b) {
   otc_expr x = gemm_operand(b, 0, "A", "transA"), y = gemm_operand(b, 1, "B", "transB"),
            c = otc_optional_input(b, 2);
   otc_expr product = scale_by(b, otc_numpy_matmul(b, x, y), "alpha");
@@ -40,9 +41,25 @@ static otc_expr gemm(otc_builder *b) {
   return otc_add(b, product, otc_broadcast(b, scale_by(b, c, "beta"), &product->shape));
 }
 
+static otc_expr as_factor(otc_builder *b, otc_expr scales) {
+  otc_expect_kind(b, "the scale", scales, "f");
+  if (!otc_size_equal(otc_count(scales), 1)) return otc_widen(b, scales);
+  return otc_quantisation_parameter(b, otc_widen(b, otc_reshape(b, scales, &(otc_shape){0})));
+}
+
+otc_expr otc_rescale_sums(otc_builder *b, otc_expr sums, otc_expr x_scales, otc_expr w_scales) {
+  otc_expr factors = otc_mul(b, as_factor(b, x_scales), as_factor(b, w_scales));
+  return otc_mul(b, otc_cast(b, sums, factors->dtype), otc_broadcast(b, factors, &sums->shape));
+}
+
+otc_expr otc_dynamic_matmul(otc_builder *b, otc_expr x, otc_expr w, otc_expr scales, otc_expr zeros) {
+  otc_quantised q = otc_quantize_dynamically(b, x);
+  return otc_rescale_sums(b, otc_matmul_of_integers(b, q.codes, q.zeros, w, zeros), q.scales, scales);
+}
+
 const otc_op otc_matmul_ops[] = {
-    {"Gemm", 7, gemm, "alpha beta transA transB", 3, 3, .runs = OTC_RUNS_IN_LIBRARY},
-    {"Gemm", 11, gemm, "alpha beta transA transB", 2, 3, .runs = OTC_RUNS_IN_LIBRARY},
+    {"Gemm", 7, otc_gemm, "alpha beta transA transB", 3, 3, .runs = OTC_RUNS_IN_LIBRARY},
+    {"Gemm", 11, otc_gemm, "alpha beta transA transB", 2, 3, .runs = OTC_RUNS_IN_LIBRARY},
     {"MatMul", 1, matmul, "", 2, 2, .runs = OTC_RUNS_IN_LIBRARY},
     {0},
 };

@@ -1,4 +1,5 @@
 /* Pooling: a reduction over a window view. */
+#include "graph/ops/layers.h"
 #include "graph/ops/window.h"
 
 static otc_window pool_window(otc_builder *b, otc_expr x) {
@@ -22,8 +23,7 @@ static otc_expr column_major(otc_builder *b, otc_expr x, otc_expr position) {
   return otc_add(b, otc_with_size(b, OTC_MUL, position, otc_count_along(x, ~otc_axis_span(0, 2))), within);
 }
 
-static otc_expr max_pool(otc_builder *b) {
-  otc_expr x = otc_input(b, 0);
+otc_expr otc_max_pool(otc_builder *b, otc_expr x) {
   otc_window window = pool_window(b, x);
   otc_axes inner = inner_axes(&window);
   otc_expr cells = otc_slide_window(b, &window, x, otc_literal(b, x->dtype, otc_lowest(x->dtype)));
@@ -39,6 +39,8 @@ static otc_expr max_pool(otc_builder *b) {
   }
   return otc_squeeze(b, top, inner);
 }
+
+static otc_expr max_pool(otc_builder *b) { return otc_max_pool(b, otc_input(b, 0)); }
 
 /* How many of a window's cells lie below `limit`, for windows that begin at `start`. */
 static otc_expr cells_below(otc_builder *b, const otc_window_axis *axis, otc_expr start, otc_size limit) {
@@ -76,12 +78,15 @@ static otc_expr average_divisor(otc_builder *b, const otc_window *window, otc_ex
   return otc_cast(b, fixed == 1 ? varying : otc_with_size(b, OTC_MUL, varying, fixed), x->dtype);
 }
 
-static otc_expr average_pool(otc_builder *b) {
-  otc_expr x = otc_float_input(b, 0);
+otc_expr otc_average_pool(otc_builder *b, otc_expr x) {
   otc_window window = pool_window(b, x);
   otc_axes inner = inner_axes(&window);
   otc_expr sum = otc_reduce(b, OTC_ADD, inner, otc_slide_window(b, &window, x, otc_number(b, x->dtype, 0)));
-  return otc_narrow(b, otc_div(b, otc_squeeze(b, sum, inner), average_divisor(b, &window, x)));
+  return otc_div(b, otc_squeeze(b, sum, inner), average_divisor(b, &window, x));
+}
+
+static otc_expr average_pool(otc_builder *b) {
+  return otc_narrow(b, otc_average_pool(b, otc_float_input(b, 0)));
 }
 
 static int64_t norm_order(otc_builder *b) {

@@ -1,95 +1,37 @@
 /* Recurrent layers: one matmul projects the inputs of all steps, and a loop runs each direction. */
-#include "graph/ops/support.h"
+#include "graph/ops/layers.h"
 #include <math.h>
-#include <strings.h>
 
-typedef enum { RNN, GRU, LSTM } cell_kind;
-enum { IN_X, IN_W, IN_R, IN_BIAS, IN_LENGTHS, IN_STATES, IN_PEEPHOLES = IN_STATES + 2 };
+enum {
+  IN_X,
+  IN_W,
+  IN_R,
+  IN_BIAS,
+  IN_LENGTHS,
+  IN_STATES,
+  IN_PEEPHOLES = IN_STATES + 2,
+  IN_W_SCALE,
+  IN_R_SCALE = IN_W_SCALE + 2
+};
 
 /* ---- Activations ---- */
 
-typedef enum {
-  SIGMOID,
-  TANH,
-  RELU,
-  SOFTSIGN,
-  SOFTPLUS,
-  LEAKY_RELU,
-  THRESHOLDED_RELU,
-  ELU,
-  AFFINE,
-  SCALED_TANH,
-  HARD_SIGMOID,
-  ACTIVATION_COUNT
-} activation_kind;
-
-static const struct {
-  const char *name;
-  int parameter_count;
-  float defaults[2];
-} activation_kinds[ACTIVATION_COUNT] = {
-    [SIGMOID] = {"Sigmoid"},
-    [TANH] = {"Tanh"},
-    [RELU] = {"Relu"},
-    [SOFTSIGN] = {"Softsign"},
-    [SOFTPLUS] = {"Softplus"},
-    [LEAKY_RELU] = {"LeakyRelu", 1, {0.01F}},
-    [THRESHOLDED_RELU] = {"ThresholdedRelu", 1, {1}},
-    [ELU] = {"Elu", 1, {1}},
-    [AFFINE] = {"Affine", 2, {1, 0}},
-    [SCALED_TANH] = {"ScaledTanh", 2, {1, 1}},
-    [HARD_SIGMOID] = {"HardSigmoid", 2, {0.2F, 0.5F}},
-};
-
-typedef struct {
-  activation_kind kind;
-  float parameters[2]; /* alpha and beta */
-} activation;
-
-static otc_expr activate(otc_builder *b, const activation *f, otc_expr x) {
-  double alpha = f->parameters[0], beta = f->parameters[1];
-  switch (f->kind) {
-  case SIGMOID:
-    return otc_reciprocal(b, otc_with(b, OTC_ADD, otc_unary(b, OTC_EXP, otc_unary(b, OTC_NEG, x)), 1));
-  case TANH: return otc_unary(b, OTC_TANH, x);
-  case RELU: return otc_with(b, OTC_MAX, x, 0);
-  case SOFTSIGN: return otc_div(b, x, otc_with(b, OTC_ADD, otc_unary(b, OTC_ABS, x), 1));
-  case SOFTPLUS: return otc_softplus(b, x);
-  case LEAKY_RELU: return otc_select(b, otc_with(b, OTC_LT, x, 0), otc_with(b, OTC_MUL, x, alpha), x);
-  case THRESHOLDED_RELU: return otc_select(b, otc_with(b, OTC_GE, x, alpha), x, otc_number(b, x->dtype, 0));
-  case ELU:
-    return otc_select(b, otc_with(b, OTC_LT, x, 0), otc_with(b, OTC_MUL, otc_unary(b, OTC_EXPM1, x), alpha),
-                      x);
-  case SCALED_TANH: return otc_with(b, OTC_MUL, otc_unary(b, OTC_TANH, otc_with(b, OTC_MUL, x, beta)), alpha);
-  default: {
-    otc_expr line = otc_with(b, OTC_ADD, otc_with(b, OTC_MUL, x, alpha), beta);
-    return f->kind == AFFINE ? line : otc_clamp(b, line, 0, 1);
-  }
-  }
-}
-
-static activation_kind find_activation(otc_builder *b, const char *name) {
-  for (activation_kind kind = 0; kind < ACTIVATION_COUNT; kind++)
-    if (strcasecmp(name, activation_kinds[kind].name) == 0) return kind;
-  otc_refuse(b, "attribute 'activations': '%s' is not an activation of a recurrent layer", name);
-}
-
 /* Those of all directions. Only a function that has an alpha or a beta takes the next from its list. */
-static const activation *read_activations(otc_builder *b, int per_direction, int directions) {
+static const otc_activation *read_activations(otc_builder *b, int per_direction, int directions) {
   const otc_attr *names = otc_find_attr(b, "activations", OTC_ATTR_STRINGS);
   const otc_attr *lists[] = {otc_find_attr(b, "activation_alpha", OTC_ATTR_FLOATS),
                              otc_find_attr(b, "activation_beta", OTC_ATTR_FLOATS)};
   int count = per_direction * directions, given = names ? names->count : 0, taken[2] = {0};
-  bool schema_default = otc_variant(b) == RNN && given == 2; /* it names two, whatever the direction */
+  bool schema_default = otc_variant(b) == OTC_RNN && given == 2; /* it names two, whatever the direction */
   if (given && !schema_default) otc_expect_count(b, "activations", given, count);
-  activation *all = otc_scratch(b, count, sizeof *all);
+  otc_activation *all = otc_scratch(b, count, sizeof *all);
   for (int i = 0; i < count; i++) {
-    bool opens_gates = otc_variant(b) != RNN && i % per_direction == 0;
-    all[i].kind = given ? find_activation(b, names->strings[i]) : opens_gates ? SIGMOID : TANH;
-    for (int p = 0; p < 2 && p < activation_kinds[all[i].kind].parameter_count; p++)
-      all[i].parameters[p] = lists[p] && taken[p] < lists[p]->count
-                                 ? lists[p]->floats[taken[p]++]
-                                 : activation_kinds[all[i].kind].defaults[p];
+    bool opens_gates = otc_variant(b) != OTC_RNN && i % per_direction == 0;
+    const char *name = given ? names->strings[i] : opens_gates ? "Sigmoid" : "Tanh";
+    if (!otc_find_activation(name, OTC_IN_RECURRENCE, &all[i]))
+      otc_refuse(b, "attribute 'activations': '%s' is not an activation of a recurrent layer", name);
+    for (int p = 0; p < 2 && p < all[i].parameter_count; p++)
+      if (lists[p] && taken[p] < lists[p]->count) all[i].parameters[p] = lists[p]->floats[taken[p]++];
   }
   return all;
 }
@@ -99,11 +41,19 @@ static const activation *read_activations(otc_builder *b, int per_direction, int
 /* The places of a loop's carried, sliced and fixed values. */
 enum { HIDDEN, MEMORY, MAX_STATES };
 enum { PROJECTED, ACTIVE };
-enum { RECURRENCE, CANDIDATE_RECURRENCE, CANDIDATE_BIAS, PEEPHOLES, FIXED_COUNT };
+enum {
+  RECURRENCE,
+  RECURRENCE_SCALES,
+  RECURRENCE_ZEROS,
+  CANDIDATE_RECURRENCE,
+  CANDIDATE_BIAS,
+  PEEPHOLES,
+  FIXED_COUNT
+};
 
 typedef struct {
   int64_t width;
-  const activation *functions; /* the specification's f, g and h */
+  const otc_activation *functions; /* the specification's f, g and h */
   double clip;
   bool input_forget, linear_before_reset, has_lengths;
 } cell;
@@ -114,18 +64,27 @@ static otc_expr gates_of(otc_builder *b, const cell *c, otc_expr x, int first, i
 }
 
 static otc_expr open_gate(otc_builder *b, const cell *c, int function, otc_expr x) {
-  return activate(b, &c->functions[function], isinf(c->clip) ? x : otc_clamp(b, x, -c->clip, c->clip));
+  return otc_activate(b, &c->functions[function], isinf(c->clip) ? x : otc_clamp(b, x, -c->clip, c->clip));
 }
 
 static otc_expr complement(otc_builder *b, otc_expr x) { return otc_sub(b, otc_number(b, x->dtype, 1), x); }
 
-static otc_expr recur(otc_builder *b, const otc_iteration *it) {
-  return otc_matmul(b, it->carried[HIDDEN], it->fixed[RECURRENCE]);
+static otc_expr zero_unless(otc_builder *b, otc_expr condition, otc_expr x) {
+  return otc_select(b, condition, x, otc_number(b, x->dtype, 0));
+}
+
+static otc_expr recur(otc_builder *b, const cell *c, const otc_iteration *it) {
+  otc_expr hidden = it->carried[HIDDEN];
+  if (!it->fixed[RECURRENCE_SCALES]) return otc_matmul(b, hidden, it->fixed[RECURRENCE]);
+  if (c->has_lengths)
+    hidden = zero_unless(b, it->slices[ACTIVE], hidden); /* idle rows must not widen the range */
+  return otc_dynamic_matmul(b, hidden, it->fixed[RECURRENCE], it->fixed[RECURRENCE_SCALES],
+                            it->fixed[RECURRENCE_ZEROS]);
 }
 
 /* Adding after slicing leaves no sum of all gates that a kernel of its own might store. */
 static otc_expr gate_sum(otc_builder *b, const cell *c, const otc_iteration *it, int gate) {
-  return otc_add(b, gates_of(b, c, recur(b, it), gate, 1), gates_of(b, c, it->slices[PROJECTED], gate, 1));
+  return otc_add(b, gates_of(b, c, recur(b, c, it), gate, 1), gates_of(b, c, it->slices[PROJECTED], gate, 1));
 }
 
 static void rnn_step(otc_builder *b, const cell *c, otc_iteration *it) {
@@ -137,7 +96,7 @@ static void gru_step(otc_builder *b, const cell *c, otc_iteration *it) {
   otc_expr update = open_gate(b, c, 0, gate_sum(b, c, it, UPDATE));
   otc_expr reset = open_gate(b, c, 0, gate_sum(b, c, it, RESET)), hidden = it->carried[HIDDEN], recalled;
   if (c->linear_before_reset) {
-    recalled = gates_of(b, c, recur(b, it), CANDIDATE, 1);
+    recalled = gates_of(b, c, recur(b, c, it), CANDIDATE, 1);
     if (it->fixed[CANDIDATE_BIAS]) recalled = otc_add(b, recalled, it->fixed[CANDIDATE_BIAS]);
     recalled = otc_mul(b, reset, recalled);
   } else {
@@ -160,17 +119,15 @@ static void lstm_step(otc_builder *b, const cell *c, otc_iteration *it) {
   otc_expr forget = c->input_forget ? complement(b, input) : lstm_gate(b, c, it, FORGET, memory);
   otc_expr candidate = open_gate(b, c, 1, gate_sum(b, c, it, CANDIDATE));
   it->next[MEMORY] = memory = otc_add(b, otc_mul(b, forget, memory), otc_mul(b, input, candidate));
-  it->next[HIDDEN] = otc_mul(b, lstm_gate(b, c, it, OUTPUT, memory), activate(b, &c->functions[2], memory));
+  it->next[HIDDEN] =
+      otc_mul(b, lstm_gate(b, c, it, OUTPUT, memory), otc_activate(b, &c->functions[2], memory));
 }
 
 static const struct {
   int gates, functions, states;
   void (*step)(otc_builder *b, const cell *c, otc_iteration *it);
-} cell_kinds[] = {[RNN] = {1, 1, 1, rnn_step}, [GRU] = {3, 2, 1, gru_step}, [LSTM] = {4, 3, 2, lstm_step}};
-
-static otc_expr zero_unless(otc_builder *b, otc_expr condition, otc_expr x) {
-  return otc_select(b, condition, x, otc_number(b, x->dtype, 0));
-}
+} cell_kinds[] = {
+    [OTC_RNN] = {1, 1, 1, rnn_step}, [OTC_GRU] = {3, 2, 1, gru_step}, [OTC_LSTM] = {4, 3, 2, lstm_step}};
 
 /* Past its end a sequence keeps its states, so in reverse it starts at its own last step. */
 static void step(otc_builder *b, const void *context, otc_iteration *it) {
@@ -184,12 +141,18 @@ static void step(otc_builder *b, const void *context, otc_iteration *it) {
 
 /* ---- The layer ---- */
 
+/* As [directions, terms, gates' columns]. Floats have no scales or zero points. */
+typedef struct {
+  otc_expr values, scales, zeros;
+} matrices;
+
 /* Time comes first in x, and the direction in what follows `lengths`. Optional inputs may be NULL. */
 typedef struct {
   int directions;
   bool reverse, batch_first;
   cell cell; /* with the first direction's functions */
-  otc_expr x, lengths, weights, recurrence, bias, peepholes, states[MAX_STATES];
+  matrices weights, recurrence;
+  otc_expr x, lengths, bias, peepholes, states[MAX_STATES];
 } layer;
 
 static otc_expr shaped_input(otc_builder *b, int index, const char *name, const otc_shape *shape) {
@@ -201,6 +164,23 @@ static otc_expr shaped_input(otc_builder *b, int index, const char *name, const 
                otc_dtypes[input->dtype].name);
   otc_expect_shape(b, name, input, shape);
   return otc_widen(b, input);
+}
+
+static matrices float_matrices(otc_builder *b, int index, const char *name, const otc_shape *shape) {
+  const otc_size *dims = shape->dims;
+  return (matrices){
+      otc_swap_axes(b, shaped_input(b, index, name, OTC_SHAPE(dims[0], dims[2], dims[1])), 1, 2)};
+}
+
+/* Scales and zero points are for each direction, or for each of its columns. */
+static matrices integer_matrices(otc_builder *b, int index, const char *name, const otc_shape *shape) {
+  int first = index == IN_W ? IN_W_SCALE : IN_R_SCALE;
+  matrices m = {otc_input(b, index), otc_input(b, first), otc_input(b, first + 1)};
+  otc_expect_shape(b, name, m.values, shape);
+  otc_shape each = {m.scales->shape.rank == 2 ? 2 : 1, {shape->dims[0], shape->dims[2]}};
+  otc_expect_shape(b, index == IN_W ? "W_scale" : "R_scale", m.scales, &each);
+  otc_expect_shape(b, index == IN_W ? "W_zero_point" : "R_zero_point", m.zeros, &each);
+  return m;
 }
 
 /* As a column. Looking each length up among the valid ones makes any other an error when the model runs. */
@@ -231,31 +211,33 @@ static otc_expr read_state(otc_builder *b, const layer *l, int state) {
   return l->batch_first ? otc_swap_axes(b, given, 0, 1) : given;
 }
 
-static cell read_cell(otc_builder *b, int directions) {
+static cell read_cell(otc_builder *b, int directions, bool quantised) {
   otc_expr recurrence = otc_input(b, IN_R);
   otc_expect_rank(b, "R", recurrence, 3, 3);
-  int64_t width = otc_attr_int(b, "hidden_size", otc_size_specialise(recurrence->shape.dims[2]));
+  int64_t width =
+      otc_attr_int(b, "hidden_size", otc_size_specialise(recurrence->shape.dims[quantised ? 1 : 2]));
   double clip = otc_attr_float(b, "clip", INFINITY);
-  if (clip == -1 && otc_variant(b) == RNN) clip = INFINITY; /* ONNX Runtime's way to say none */
+  if (clip == -1 && otc_variant(b) == OTC_RNN) clip = INFINITY; /* ONNX Runtime's way to say none */
   if (!(clip > 0)) otc_refuse(b, "attribute 'clip': expected a positive number, got %g", clip);
   return (cell){otc_expect_range(b, "hidden_size", width, 1, OTC_MAX_EXTENT),
                 read_activations(b, cell_kinds[otc_variant(b)].functions, directions), clip,
                 otc_attr_nonzero(b, "input_forget"), otc_attr_nonzero(b, "linear_before_reset")};
 }
 
-static layer read_layer(otc_builder *b) {
+static layer read_layer(otc_builder *b, bool quantised) {
   enum { FORWARD, REVERSE, BOTH };
   int direction = otc_attr_choice(b, "direction", "forward reverse bidirectional");
   layer l = {direction == BOTH ? 2 : 1, direction == REVERSE, otc_attr_flag(b, "layout", false)};
-  l.cell = read_cell(b, l.directions);
+  l.cell = read_cell(b, l.directions, quantised);
   l.x = otc_float_input(b, IN_X);
   otc_expect_rank(b, "X", l.x, 3, 3);
   if (l.batch_first) l.x = otc_swap_axes(b, l.x, 0, 1);
   int64_t width = l.cell.width, columns = cell_kinds[otc_variant(b)].gates * width;
   l.lengths = read_lengths(b, l.x->shape.dims[0], l.x->shape.dims[1]);
   l.cell.has_lengths = l.lengths != NULL;
-  l.weights = shaped_input(b, IN_W, "W", OTC_SHAPE(l.directions, columns, l.x->shape.dims[2]));
-  l.recurrence = shaped_input(b, IN_R, "R", OTC_SHAPE(l.directions, columns, width));
+  __typeof__(float_matrices) *read = quantised ? integer_matrices : float_matrices;
+  l.weights = read(b, IN_W, "W", OTC_SHAPE(l.directions, l.x->shape.dims[2], columns));
+  l.recurrence = read(b, IN_R, "R", OTC_SHAPE(l.directions, width, columns));
   l.bias = shaped_input(b, IN_BIAS, "B", OTC_SHAPE(l.directions, 2 * columns));
   l.peepholes = shaped_input(b, IN_PEEPHOLES, "P", OTC_SHAPE(l.directions, 3 * width));
   for (int k = 0; k < cell_kinds[otc_variant(b)].states; k++) l.states[k] = read_state(b, &l, k);
@@ -271,12 +253,22 @@ static otc_expr in_order(otc_builder *b, otc_expr sequence, bool reverse) {
   return reverse ? otc_slice(b, sequence, 0, otc_size_sub(steps, 1), steps, -1) : sequence;
 }
 
+static otc_expr times_weights(otc_builder *b, const layer *l, int direction, bool reverse) {
+  otc_expr x = l->x, weights = of_direction(b, l->weights.values, direction);
+  if (!l->weights.scales) return otc_matmul(b, otc_merge_axes(b, in_order(b, x, reverse), 0), weights);
+  if (l->lengths) { /* as in ONNX Runtime, the range is that of the longest sequence's steps */
+    otc_expr longest = otc_reduce(b, OTC_MAX, 1U << 0, l->lengths);
+    x = zero_unless(b, otc_binary(b, OTC_LT, otc_positions(b, x->shape.dims[0], 0, 3), longest), x);
+  }
+  return otc_dynamic_matmul(b, otc_merge_axes(b, in_order(b, x, reverse), 0), weights,
+                            of_direction(b, l->weights.scales, direction),
+                            of_direction(b, l->weights.zeros, direction));
+}
+
 /* What the gates get from x at every step, with all biases that no reset gate scales. */
 static otc_expr project(otc_builder *b, const layer *l, int direction, bool reverse) {
   const cell *c = &l->cell;
-  otc_expr rows = otc_merge_axes(b, in_order(b, l->x, reverse), 0),
-           bias = of_direction(b, l->bias, direction);
-  rows = otc_matmul(b, rows, otc_swap_axes(b, of_direction(b, l->weights, direction), 0, 1));
+  otc_expr rows = times_weights(b, l, direction, reverse), bias = of_direction(b, l->bias, direction);
   if (bias) {
     int gates = cell_kinds[otc_variant(b)].gates, summed = gates - c->linear_before_reset;
     otc_expr parts[] = {otc_add(b, gates_of(b, c, bias, 0, summed), gates_of(b, c, bias, gates, summed)),
@@ -287,12 +279,14 @@ static otc_expr project(otc_builder *b, const layer *l, int direction, bool reve
 }
 
 static void fix_weights(otc_builder *b, const layer *l, int direction, otc_expr *fixed) {
-  otc_expr recurrence = otc_swap_axes(b, of_direction(b, l->recurrence, direction), 0, 1);
+  otc_expr recurrence = of_direction(b, l->recurrence.values, direction);
   fixed[RECURRENCE] = recurrence;
+  fixed[RECURRENCE_SCALES] = of_direction(b, l->recurrence.scales, direction);
+  fixed[RECURRENCE_ZEROS] = of_direction(b, l->recurrence.zeros, direction);
   fixed[PEEPHOLES] = of_direction(b, l->peepholes, direction);
   if (l->cell.linear_before_reset) {
     if (l->bias) fixed[CANDIDATE_BIAS] = gates_of(b, &l->cell, of_direction(b, l->bias, direction), 5, 1);
-  } else if (otc_variant(b) == GRU) {
+  } else if (otc_variant(b) == OTC_GRU) {
     fixed[RECURRENCE] = gates_of(b, &l->cell, recurrence, 0, 2);
     fixed[CANDIDATE_RECURRENCE] = gates_of(b, &l->cell, recurrence, 2, 1);
   }
@@ -335,8 +329,8 @@ static otc_expr join_directions(otc_builder *b, const layer *l, otc_expr *parts,
   return otc_concat(b, l->directions, parts, axis);
 }
 
-static otc_expr recurrent(otc_builder *b) {
-  layer l = read_layer(b);
+static otc_expr run_layer(otc_builder *b, bool quantised) {
+  layer l = read_layer(b, quantised);
   otc_expr all[2] = {0}, last[2][MAX_STATES] = {0};
   for (int d = 0; d < l.directions; d++) {
     all[d] = run_direction(b, &l, d, last[d]);
@@ -347,14 +341,17 @@ static otc_expr recurrent(otc_builder *b) {
   return all[0] ? join_directions(b, &l, all, 1 + l.batch_first) : NULL;
 }
 
-#define SHARED "activations activation_alpha activation_beta clip direction hidden_size"
+static otc_expr recurrent(otc_builder *b) { return run_layer(b, false); }
+otc_expr otc_quantised_lstm(otc_builder *b) { return run_layer(b, true); }
+
+#define SHARED OTC_RECURRENT_ATTRIBUTES
 
 const otc_op otc_recurrent_ops[] = {
-    {"GRU", 7, recurrent, SHARED " linear_before_reset", 3, 6, GRU, OTC_RUNS_IN_LIBRARY},
-    {"GRU", 14, recurrent, SHARED " linear_before_reset layout", 3, 6, GRU, OTC_RUNS_IN_LIBRARY},
-    {"LSTM", 7, recurrent, SHARED " input_forget", 3, 8, LSTM, OTC_RUNS_IN_LIBRARY},
-    {"LSTM", 14, recurrent, SHARED " input_forget layout", 3, 8, LSTM, OTC_RUNS_IN_LIBRARY},
-    {"RNN", 7, recurrent, SHARED, 3, 6, RNN, OTC_RUNS_IN_LIBRARY},
-    {"RNN", 14, recurrent, SHARED " layout", 3, 6, RNN, OTC_RUNS_IN_LIBRARY},
+    {"GRU", 7, recurrent, SHARED " linear_before_reset", 3, 6, OTC_GRU, OTC_RUNS_IN_LIBRARY},
+    {"GRU", 14, recurrent, SHARED " linear_before_reset layout", 3, 6, OTC_GRU, OTC_RUNS_IN_LIBRARY},
+    {"LSTM", 7, recurrent, SHARED " input_forget", 3, 8, OTC_LSTM, OTC_RUNS_IN_LIBRARY},
+    {"LSTM", 14, recurrent, SHARED " input_forget layout", 3, 8, OTC_LSTM, OTC_RUNS_IN_LIBRARY},
+    {"RNN", 7, recurrent, SHARED, 3, 6, OTC_RNN, OTC_RUNS_IN_LIBRARY},
+    {"RNN", 14, recurrent, SHARED " layout", 3, 6, OTC_RNN, OTC_RUNS_IN_LIBRARY},
     {0},
 };
