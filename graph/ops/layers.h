@@ -45,7 +45,8 @@ otc_expr otc_dynamic_matmul(otc_builder *b, otc_expr x, otc_expr w, otc_expr sca
 /* ---- pools.c: with the current node's attributes ---- */
 
 otc_expr otc_max_pool(otc_builder *b, otc_expr x);
-otc_expr otc_average_pool(otc_builder *b, otc_expr x);
+/* `count_include_pad` also counts the cells beyond the padding if `overhang_is_padding`. */
+otc_expr otc_average_pool(otc_builder *b, otc_expr x, bool overhang_is_padding);
 
 /* ---- recurrent.c ---- */
 

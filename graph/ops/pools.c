@@ -49,11 +49,11 @@ static otc_expr cells_below(otc_builder *b, const otc_window_axis *axis, otc_exp
   return otc_clamp(b, cells, 0, (double)axis->size);
 }
 
-/* The cells that count in each window. Those that `ceil_mode` adds beyond the padding never do. */
-static otc_expr average_divisor(otc_builder *b, const otc_window *window, otc_expr x) {
+/* The cells that count in each window. */
+static otc_expr average_divisor(otc_builder *b, const otc_window *window, otc_expr x,
+                                bool overhang_is_padding) {
   bool with_padding = otc_attr_nonzero(b, "count_include_pad");
-  /* So ONNX Runtime divides a window that is larger than the padded input. */
-  bool all_count = with_padding && otc_opset(b) < 19 && !otc_attr_flag(b, "ceil_mode", false);
+  bool all_count = with_padding && overhang_is_padding;
   otc_expr varying = NULL;
   int64_t fixed = 1;
   for (int i = 0; i < window->rank; i++) {
@@ -78,15 +78,18 @@ static otc_expr average_divisor(otc_builder *b, const otc_window *window, otc_ex
   return otc_cast(b, fixed == 1 ? varying : otc_with_size(b, OTC_MUL, varying, fixed), x->dtype);
 }
 
-otc_expr otc_average_pool(otc_builder *b, otc_expr x) {
+otc_expr otc_average_pool(otc_builder *b, otc_expr x, bool overhang_is_padding) {
   otc_window window = pool_window(b, x);
   otc_axes inner = inner_axes(&window);
   otc_expr sum = otc_reduce(b, OTC_ADD, inner, otc_slide_window(b, &window, x, otc_number(b, x->dtype, 0)));
-  return otc_div(b, otc_squeeze(b, sum, inner), average_divisor(b, &window, x));
+  return otc_div(b, otc_squeeze(b, sum, inner), average_divisor(b, &window, x, overhang_is_padding));
 }
 
 static otc_expr average_pool(otc_builder *b) {
-  return otc_narrow(b, otc_average_pool(b, otc_float_input(b, 0)));
+  /* So ONNX Runtime divides a window that is larger than the padded input. What `ceil_mode` adds never
+   * counts. */
+  bool overhang_is_padding = otc_opset(b) < 19 && !otc_attr_flag(b, "ceil_mode", false);
+  return otc_narrow(b, otc_average_pool(b, otc_float_input(b, 0), overhang_is_padding));
 }
 
 static int64_t norm_order(otc_builder *b) {

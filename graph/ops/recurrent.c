@@ -40,7 +40,7 @@ static const otc_activation *read_activations(otc_builder *b, int per_direction,
 
 /* The places of a loop's carried, sliced and fixed values. */
 enum { HIDDEN, MEMORY, MAX_STATES };
-enum { PROJECTED, ACTIVE };
+enum { PROJECTED, ACTIVE, WAS_ACTIVE, SLICED_COUNT };
 enum {
   RECURRENCE,
   RECURRENCE_SCALES,
@@ -76,8 +76,8 @@ static otc_expr zero_unless(otc_builder *b, otc_expr condition, otc_expr x) {
 static otc_expr recur(otc_builder *b, const cell *c, const otc_iteration *it) {
   otc_expr hidden = it->carried[HIDDEN];
   if (!it->fixed[RECURRENCE_SCALES]) return otc_matmul(b, hidden, it->fixed[RECURRENCE]);
-  if (c->has_lengths)
-    hidden = zero_unless(b, it->slices[ACTIVE], hidden); /* idle rows must not widen the range */
+  /* As in ONNX Runtime, a sequence counts for the range until one step after its end. */
+  if (c->has_lengths) hidden = zero_unless(b, it->slices[WAS_ACTIVE], hidden);
   return otc_dynamic_matmul(b, hidden, it->fixed[RECURRENCE], it->fixed[RECURRENCE_SCALES],
                             it->fixed[RECURRENCE_ZEROS]);
 }
@@ -293,21 +293,23 @@ static void fix_weights(otc_builder *b, const layer *l, int direction, otc_expr 
 }
 
 /* Sets the last states, and returns the hidden state of every step, or NULL if the node does not want it. */
-static otc_expr run_direction(otc_builder *b, const layer *l, int direction, otc_expr *last) {
-  bool reverse = l->reverse || direction == 1;
+static otc_expr run_steps(otc_builder *b, const layer *l, int direction, bool reverse, otc_expr *last) {
   otc_size steps = l->x->shape.dims[0];
   int states = cell_kinds[otc_variant(b)].states;
   cell *c = otc_scratch(b, 1, sizeof *c);
   *c = l->cell;
   c->functions += direction * cell_kinds[otc_variant(b)].functions;
-  otc_expr first[MAX_STATES], sliced[2] = {project(b, l, direction, reverse)}, fixed[FIXED_COUNT] = {0};
+  otc_expr first[MAX_STATES], sliced[SLICED_COUNT] = {project(b, l, direction, reverse)},
+                              fixed[FIXED_COUNT] = {0};
   for (int k = 0; k < states; k++) first[k] = of_direction(b, l->states[k], direction);
   if (l->lengths)
     sliced[ACTIVE] = otc_binary(b, OTC_LT, in_order(b, otc_positions(b, steps, 0, 3), reverse), l->lengths);
+  if (l->lengths && l->weights.scales)
+    sliced[WAS_ACTIVE] = otc_binary(b, OTC_LE, otc_positions(b, steps, 0, 3), l->lengths);
   fix_weights(b, l, direction, fixed);
   otc_loop loop = {.iterations = steps,
                    .carried_count = states,
-                   .sliced_count = 1 + c->has_lengths,
+                   .sliced_count = 1 + c->has_lengths + (sliced[WAS_ACTIVE] != NULL),
                    .fixed_count = FIXED_COUNT,
                    .stacked_count = otc_wants_output(b, 0),
                    .carried = first,
@@ -321,6 +323,23 @@ static otc_expr run_direction(otc_builder *b, const layer *l, int direction, otc
     last[k] = zero_unless(b, otc_with(b, OTC_GT, l->lengths, 0), last[k]);
   if (!steps) return otc_constant(b, l->x->dtype, OTC_SHAPE(0, l->x->shape.dims[1], c->width), "");
   return all ? in_order(b, all, reverse) : NULL;
+}
+
+static otc_expr reverse_each(otc_builder *b, otc_expr sequences, otc_expr lengths) {
+  otc_expr at = otc_positions(b, sequences->shape.dims[0], 0, 3);
+  otc_expr mirrored = otc_sub(b, otc_with(b, OTC_SUB, lengths, 1), at);
+  at = otc_select(b, otc_binary(b, OTC_LT, at, lengths), mirrored, at);
+  return otc_take_elements(b, sequences, 0, otc_broadcast(b, at, &sequences->shape));
+}
+
+/* Quantised states share a range across the batch, so there it matters that all sequences start together. */
+static otc_expr run_direction(otc_builder *b, const layer *l, int direction, otc_expr *last) {
+  bool reverse = l->reverse || direction == 1;
+  if (!reverse || !l->lengths || !l->weights.scales) return run_steps(b, l, direction, reverse, last);
+  layer turned = *l;
+  turned.x = reverse_each(b, l->x, l->lengths);
+  otc_expr all = run_steps(b, &turned, direction, false, last);
+  return all ? reverse_each(b, all, l->lengths) : NULL;
 }
 
 /* The directions become a new `axis`. */

@@ -1,4 +1,5 @@
-/* Prints the operator table, an entry on each line, for scripts/operator_table.py. */
+/* Prints the operator table of the domain that is named, or else of ONNX's own, an entry on each line, for
+ * scripts/operator_table.py. */
 #include "graph/ops/operator.h"
 #include <stdio.h>
 
@@ -14,10 +15,11 @@ static const char *way_of(const otc_op *op) {
   return NULL;
 }
 
-int main(void) {
-  printf("%d\n", OTC_LAST_OPSET);
+int main(int argc, char **argv) {
+  const char *domain = argc > 1 ? argv[1] : "";
+  printf("%d\n", *domain ? 1 : OTC_LAST_OPSET);
   const otc_op *op;
-  for (size_t i = 0; (op = otc_op_at("", i)); i++)
+  for (size_t i = 0; (op = otc_op_at(domain, i)); i++)
     printf("%s,%d,%s,%s,%d,%d\n", op->name, op->since, way_of(op), op->attributes ? op->attributes : "",
            op->min_inputs, op->max_inputs);
   return 0;

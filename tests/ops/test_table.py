@@ -6,11 +6,12 @@ import re
 import pytest
 from onnx import defs
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
-from operator_table import PAGE, read_table, updated_page
+from operator_table import MICROSOFT, PAGE, read_table, updated_page
 from ops.programs import PROGRAMS
 from ops.rows import ROWS
 
 TABLE = read_table(os.environ["PRINT_TABLE"])
+MICROSOFT_TABLE = read_table(os.environ["PRINT_TABLE"], MICROSOFT)
 FIRST_COMPLETE_OPSET, LAST_OPSET = 7, 29
 UNSUPPORTED_ATTRIBUTES = {"Constant": {"value_string", "value_strings"}}
 
@@ -40,8 +41,17 @@ def test_entries_match_the_schemas(name):
         assert schema_of(name, FIRST_COMPLETE_OPSET).since_version <= min(entries)
 
 
+def test_entries_of_onnx_runtime_match_its_schemas():
+    """An attribute that an entry lacks is refused, so only one that the schema lacks is wrong."""
+    schemas = {s.name: s for s in get_all_operator_schema() if s.domain == MICROSOFT}
+    for name, entries in MICROSOFT_TABLE.items():
+        schema, entry = schemas[name], entries[1]
+        assert entry.attributes <= set(schema.attributes), name
+        assert entry.most_inputs <= schema.max_input, name
+
+
 def test_the_manual_lists_the_table():
-    assert PAGE.read_text() == updated_page(TABLE), "run `make operators`"
+    assert PAGE.read_text() == updated_page(TABLE, MICROSOFT_TABLE), "run `make operators`"
 
 
 def test_every_operator_has_a_row():

@@ -10,15 +10,15 @@ pytestmark = needs_plugin
 # The body of a graph from x to y; the partitions; the operators that are left.
 CASES = {
     "all": ("a = Exp(x) b = Neg(x) y = Add(a, b)", 1, []),
-    "none": ("y = com.microsoft.Gelu(x)", 0, ["Gelu"]),
-    "another domain between": ("a = Exp(x) b = com.microsoft.Gelu(a) y = Neg(b)", 2, ["Gelu"]),
-    "a path around": ("a = Exp(x) b = com.microsoft.Gelu(a) c = Neg(a) y = Sum(a, b, c)", 2, ["Gelu"]),
-    "a branch beside": ("a = Exp(x) b = com.microsoft.Gelu(x) y = Add(a, b)", 1, ["Gelu"]),
+    "none": ("y = com.microsoft.Trilu(x)", 0, ["Trilu"]),
+    "another domain between": ("a = Exp(x) b = com.microsoft.Trilu(a) y = Neg(b)", 2, ["Trilu"]),
+    "a path around": ("a = Exp(x) b = com.microsoft.Trilu(a) c = Neg(a) y = Sum(a, b, c)", 2, ["Trilu"]),
+    "a branch beside": ("a = Exp(x) b = com.microsoft.Trilu(x) y = Add(a, b)", 1, ["Trilu"]),
     "crossing branches": (
-        "a = Exp(x) b = Neg(x) c = com.microsoft.Gelu(a) d = ai.onnx.ml.Binarizer(b) "
+        "a = Exp(x) b = Neg(x) c = com.microsoft.Trilu(a) d = ai.onnx.ml.Binarizer(b) "
         "e = Add(c, b) f = Add(d, a) y = Mul(e, f)",
         2,
-        ["Binarizer", "Gelu"],
+        ["Binarizer", "Trilu"],
     ),
     "an operator that we lack": (
         "i = Cast<to=7>(x) s = Cast<to=8>(i) t = Identity(s) u = Cast<to=1>(t) y = Add(u, x)",
@@ -37,11 +37,16 @@ CASES = {
         [],
     ),
     "a seed": ("r = RandomUniformLike<seed=1.0>(x) y = Add(r, x)", 1, ["RandomUniformLike"]),
-    "an unused result": ("y = com.microsoft.Gelu(x) unused = Neg(y)", 0, ["Gelu", "Neg"]),
+    "an unused result": ("y = com.microsoft.Trilu(x) unused = Neg(y)", 0, ["Trilu", "Neg"]),
     "a weight on both sides": (
-        "a = Mul(x, w) b = com.microsoft.BiasGelu(a, w) y = Add(b, w)",
+        "a = Mul(x, w) i = ArgMax(a) b = ai.onnx.ml.ArrayFeatureExtractor(w, i) y = Sum(a, b, w)",
         2,
-        ["BiasGelu"],
+        ["ArrayFeatureExtractor"],
+    ),
+    "ONNX Runtime's operators that we have": (
+        "a = com.microsoft.BiasGelu(x, w) y = com.microsoft.QuickGelu<alpha=1.5>(a)",
+        1,
+        [],
     ),
 }
 
@@ -109,7 +114,9 @@ def test_optimiser_makes_no_operators_of_its_own_first():
 
 
 def test_log_gives_the_librarys_reason(capfd):
-    session(model("g (float[3] x) => (float[3] y) { a = Exp(x) y = com.microsoft.Gelu(a) }"), log_level=1)
+    session(
+        model("g (float[2,3] x) => (float[2,3] y) { a = Exp(x) y = com.microsoft.Trilu(a) }"), log_level=1
+    )
     log = capfd.readouterr().err
-    assert "(Gelu): operators of domain 'com.microsoft' are not supported" in log
+    assert "(Trilu): this operator of domain 'com.microsoft' is not supported" in log
     assert "claims 1 of 2 nodes, in 1 partition(s)" in log

@@ -42,9 +42,13 @@ def test_value_that_only_the_branches_read(level):
 
 
 def test_branch_with_an_operator_that_we_lack(level):
-    source = branches("a = Exp(x)", "{ b = com.microsoft.Gelu(a) t = Mul(b, w) }", "{ e = Sub(a, x) }")
+    source = branches(
+        "a = Exp(x)", "{ b = ai.onnx.ml.Binarizer<threshold=1.0>(a) t = Mul(b, w) }", "{ e = Sub(a, x) }"
+    )
     ran = agrees(source, *BOTH_BRANCHES, level=level)
-    assert ran == ((3, ["Gelu", "If"]) if FUSES_IN_SEVERAL_GRAPHS else (1, ["Gelu", "If", "Mul", "Sub"]))
+    assert ran == (
+        (3, ["Binarizer", "If"]) if FUSES_IN_SEVERAL_GRAPHS else (1, ["Binarizer", "If", "Mul", "Sub"])
+    )
 
 
 def loop(step):
@@ -52,19 +56,19 @@ def loop(step):
         f"""g (int64 n, float[3] x) => (float[3] y, float[T,3] all) {{ a = Sigmoid(x)
         y, all = Loop(n, , x)
           <body = b (int64 i, bool go, float[3] s) => (bool on, float[3] next, float[3] each) {{
-            on = Identity(go) m = Mul(s, a) next = {step}(m, w) each = Neg(next) }}> }}""",
+            on = Identity(go) m = Mul(s, a) t = Add(m, w) next = {step}(t) each = Neg(next) }}> }}""",
         w=floats(3, seed=1),
     )
 
 
 def test_loop(level):
-    assert agrees(loop("Add"), *TRIPS, level=level) == (1, [])
+    assert agrees(loop("Tanh"), *TRIPS, level=level) == (1, [])
 
 
 def test_loop_with_an_operator_that_we_lack(level):
-    partitions, left = agrees(loop("com.microsoft.BiasGelu"), *TRIPS, level=level)
-    assert partitions and {"BiasGelu", "Loop"} <= set(left)
-    assert not FUSES_IN_SEVERAL_GRAPHS or left == ["BiasGelu", "Loop"]
+    partitions, left = agrees(loop("ai.onnx.ml.Binarizer"), *TRIPS, level=level)
+    assert partitions and {"Binarizer", "Loop"} <= set(left)
+    assert not FUSES_IN_SEVERAL_GRAPHS or left == ["Binarizer", "Loop"]
 
 
 def test_scan(level):

@@ -106,11 +106,11 @@ def test_failed_run_says_why_and_the_next_one_works():
 def test_partitions_and_runs_draw_different_numbers():
     ours = session(
         model("""g (float[64] x) => (float[64] a, float[64] b) {
-        a = RandomUniformLike(x) g = com.microsoft.Gelu(a) b = RandomUniformLike(g) }""")
+        a = RandomUniformLike(x) g = ai.onnx.ml.Binarizer(a) b = RandomUniformLike(g) }""")
     )
     draws = [draw.tobytes() for _ in range(2) for draw in ours.run({"x": floats(64)})]
     assert len(set(draws)) == 4
-    assert ours.ran() == (2, ["Gelu"])
+    assert ours.ran() == (2, ["Binarizer"])
 
 
 @pytest.mark.parametrize("device", ["ref", "cpu"])

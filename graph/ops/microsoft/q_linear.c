@@ -164,7 +164,7 @@ static otc_expr global_average_pool(otc_builder *b) {
 static otc_expr average_pool(otc_builder *b) {
   encoding to = result_encoding(b, UNARY_RESULT);
   bool last = has_channels_last(b);
-  otc_expr x = decoded(b, X), mean = otc_average_pool(b, last ? otc_channels_first(b, x) : x);
+  otc_expr x = decoded(b, X), mean = otc_average_pool(b, last ? otc_channels_first(b, x) : x, true);
   otc_expr y = from_shifted_levels(b, otc_div(b, mean, argument(b, to.scale)), to);
   return last ? otc_channels_last(b, y) : y;
 }
