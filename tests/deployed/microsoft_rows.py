@@ -6,9 +6,21 @@ import pytest
 from ops.harness import Row, name_rows, run_directories
 
 
+class SymbolicRow(Row):
+    """The model leaves the first size of each input of several axes open."""
+
+    def model(self):
+        model = super().model()
+        for value in model.graph.input:
+            dims = value.type.tensor_type.shape.dim
+            if len(dims) > 1:
+                dims[0].dim_param = f"size{dims[0].dim_value}"
+        return model
+
+
 def row(op, *operands, opset=None, **options):
     """`opset` is QLinearSoftmax's attribute."""
-    case = Row(op, 21, *operands, domain="com.microsoft", **options)
+    case = SymbolicRow(op, 21, *operands, domain="com.microsoft", **options)
     if opset:
         case.attributes["opset"] = opset
     return case

@@ -68,6 +68,26 @@ def nhwc_conv(x, w, bias, **attributes):
     return row("NhwcConv", x, Stored(w), bias, expect=[y.transpose(0, 2, 3, 1)], **attributes)
 
 
+def relative_position_bias(length, both_ways):
+    """T5 begins the buckets that hold several distances at these, with 32 buckets and a reach of 128."""
+    starts = (
+        [12, 16, 23, 32, 46, 64, 91]
+        if both_ways
+        else [19, 21, 24, 27, 31, 35, 40, 46, 52, 59, 67, 77, 87, 99, 113]
+    )
+    starts = [*range(1, len(starts) + 2), *starts]
+    table, back = f32(3, 32), np.arange(length)[:, None] - np.arange(length)
+    buckets = np.digitize(abs(back), starts) + 16 * (back < 0) if both_ways else np.digitize(back, starts)
+    operands = (Stored(table.reshape(32, 3)), fed(length), fed(length))
+    return row(
+        "RelativePositionBias",
+        *operands,
+        max_distance=128,
+        is_bidirectional=both_ways,
+        expect=[table[None, :, buckets]],
+    )
+
+
 # ---- Rows ----
 
 X, SKIP, GAMMA, BETA, BIAS = f32(2, 3, 20), f32(2, 3, 20, low=-1), vector(20), vector(20, 1), vector(20, 2)
@@ -120,6 +140,8 @@ ROWS = name_rows(
         row("BiasAdd", X, BIAS, SKIP, expect=[X + BIAS.array + SKIP]),
         bias_softmax(f32(2, 3, 4, 5), f32(2, 1, 4, 5), 2, inner=1),
         bias_softmax(f32(2, 3, 4, 5), f32(3, 4, 5), 3, inner=0),
+        relative_position_bias(140, both_ways=1),
+        relative_position_bias(131, both_ways=0),
         row("FusedMatMul", f32(2, 5, 3), f32(2, 4, 5), transA=1, transB=1, alpha=0.5),
         row("FusedMatMul", f32(3, 2, 6, 5), f32(4, 2, 6, 5), transBatchA=1, transBatchB=1, transB=1),
         row("FusedMatMul", f32(5, 2, 3), f32(2, 5, 4), transBatchA=1, transA=1),

@@ -37,7 +37,7 @@ CASES = {
         [],
     ),
     "a seed": ("r = RandomUniformLike<seed=1.0>(x) y = Add(r, x)", 1, ["RandomUniformLike"]),
-    "an unused result": ("y = com.microsoft.Trilu(x) unused = Neg(y)", 0, ["Trilu", "Neg"]),
+    "an unused result": ("y = com.microsoft.Trilu(x) unused = Neg(y)", 0, ["Neg", "Trilu"]),
     "a weight on both sides": (
         "a = Mul(x, w) i = ArgMax(a) b = ai.onnx.ml.ArrayFeatureExtractor(w, i) y = Sum(a, b, w)",
         2,

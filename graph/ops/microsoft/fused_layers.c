@@ -1,7 +1,8 @@
-/* Activations with their bias, and products with what follows them. */
+/* Activations with their bias, products with what follows them, and other small layers. */
 #include "graph/ir/conv_forms.h"
 #include "graph/ops/layers.h"
 #include "graph/ops/microsoft/families.h"
+#include <math.h>
 
 /* Adds input `index`, if there is one, along the last axis. */
 static otc_expr with_bias(otc_builder *b, otc_expr x, int index) {
@@ -134,6 +135,48 @@ static otc_expr nhwc_max_pool(otc_builder *b) {
   return otc_channels_last(b, otc_max_pool(b, with_channels_first(b, 0, "x")));
 }
 
+/* ---- T5's bias for attention ---- */
+
+/* For distances up to `furthest`. Half of the buckets hold one each, and the rest widen geometrically. */
+static otc_expr buckets_by_distance(otc_builder *b, int64_t buckets, int64_t furthest) {
+  int64_t exact = buckets / 2, *table = otc_scratch(b, furthest + 1, sizeof *table);
+  double per_log = (double)(buckets - exact) / log((double)furthest / (double)exact);
+  for (int64_t distance = 0; distance <= furthest; distance++) {
+    table[distance] = distance;
+    if (distance < exact) continue;
+    double beyond = log((double)distance / (double)exact) * per_log + 1e-9; /* a boundary stays whole */
+    table[distance] = otc_min_i64(exact + (int64_t)beyond, buckets - 1);
+  }
+  return otc_constant(b, OTC_I64, OTC_SHAPE(furthest + 1), table);
+}
+
+static otc_expr positions_up_to(otc_builder *b, int index, const char *name, int axis) {
+  otc_ints length = otc_input_sizes(b, index, name);
+  otc_expect_count(b, name, length.count, 1);
+  return otc_positions(b, otc_expect_size(b, name, length.at[0], 0, OTC_MAX_EXTENT), axis, 2);
+}
+
+/* The table has the shape [buckets, heads], but its elements lie head by head. */
+static otc_expr relative_position_bias(otc_builder *b) {
+  otc_expr table = otc_input(b, 0);
+  otc_expect_kind(b, "bias_table", table, "f");
+  otc_expect_rank(b, "bias_table", table, 2, 2);
+  table = otc_specialise_axes(b, table, ~0U);
+  bool both_ways = otc_attr_nonzero(b, "is_bidirectional");
+  int64_t all = table->shape.dims[0], heads = table->shape.dims[1];
+  int64_t buckets = otc_expect_range(b, "the buckets of a direction", both_ways ? all / 2 : all, 2, 1 << 16);
+  int64_t furthest =
+      otc_expect_range(b, "max_distance", otc_attr_positive(b, "max_distance"), buckets / 2 + 1, 1 << 20);
+  otc_expr back =
+      otc_sub(b, positions_up_to(b, 1, "query_length", 0), positions_up_to(b, 2, "key_length", 1));
+  otc_expr distance = otc_clamp(b, both_ways ? otc_unary(b, OTC_ABS, back) : back, 0, (double)furthest);
+  otc_expr bucket = otc_take(b, buckets_by_distance(b, buckets, furthest), 0, distance);
+  if (both_ways)
+    bucket =
+        otc_select(b, otc_with(b, OTC_LT, back, 0), otc_with(b, OTC_ADD, bucket, (double)buckets), bucket);
+  return otc_take(b, otc_reshape(b, table, OTC_SHAPE(1, heads, all)), 2, bucket);
+}
+
 #define TRANSPOSES "alpha transA transB"
 
 const otc_op otc_fused_layer_ops[] = {
@@ -154,6 +197,7 @@ const otc_op otc_fused_layer_ops[] = {
     {"NhwcConv", 1, nhwc_conv, OTC_CONV_ATTRIBUTES, 2, 3, .runs = OTC_RUNS_IN_LIBRARY},
     {"NhwcMaxPool", 1, nhwc_max_pool, "kernel_shape strides dilations pads auto_pad ceil_mode", 1, 1},
     {"QuickGelu", 1, quick_gelu, "alpha", 1, 1},
+    {"RelativePositionBias", 1, relative_position_bias, "is_bidirectional max_distance", 3, 3},
     {"TransposeMatMul", 1, fused_matmul, TRANSPOSES, 2, 2, .runs = OTC_RUNS_IN_LIBRARY},
     {0},
 };
