@@ -1,9 +1,17 @@
 /* Attention, FlexAttention and RotaryEmbedding. They work on [batch, heads, sequence, size]. The first and
  * last also take the heads packed into the last axis of [batch, sequence, heads * size]. */
+#include "graph/ops/attention.h"
 #include "graph/ops/placement.h"
 #include <math.h>
 
-enum { BATCH, HEADS, SEQUENCE, SIZE, RANK };
+otc_expr otc_split_heads(otc_builder *b, otc_expr x, int64_t heads) {
+  x = otc_split_axis(b, x, 2, heads, otc_divide_evenly(b, "the hidden size", x->shape.dims[2], heads));
+  return otc_swap_axes(b, x, HEADS, SEQUENCE);
+}
+
+otc_expr otc_merge_heads(otc_builder *b, otc_expr x) {
+  return otc_merge_axes(b, otc_swap_axes(b, x, HEADS, SEQUENCE), 2);
+}
 
 static otc_expr unpack_heads(otc_builder *b, otc_expr x, const char *name, const char *head_count) {
   otc_expect_rank(b, name, x, RANK - 1, RANK);
@@ -15,20 +23,17 @@ static otc_expr unpack_heads(otc_builder *b, otc_expr x, const char *name, const
                  x->shape.dims[HEADS], name, stated);
     return x;
   }
-  int64_t heads = otc_attr_positive(b, head_count);
-  x = otc_split_axis(b, x, 2, heads, otc_divide_evenly(b, "the hidden size", x->shape.dims[2], heads));
-  return otc_swap_axes(b, x, HEADS, SEQUENCE);
+  return otc_split_heads(b, x, otc_attr_positive(b, head_count));
 }
 
 /* Gives a result the form of input 0. */
 static otc_expr repack_heads(otc_builder *b, otc_expr y) {
-  return otc_input(b, 0)->shape.rank == RANK ? y : otc_merge_axes(b, otc_swap_axes(b, y, HEADS, SEQUENCE), 2);
+  return otc_input(b, 0)->shape.rank == RANK ? y : otc_merge_heads(b, y);
 }
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, VALID_LENGTHS };
 
-/* Keys or values with a head for each head of the query. */
-static otc_expr share_heads(otc_builder *b, otc_expr x, otc_expr query) {
+otc_expr otc_share_heads(otc_builder *b, otc_expr x, otc_expr query) {
   return otc_repeat_each(
       b, x, HEADS, otc_divide_evenly(b, "the query's heads", query->shape.dims[HEADS], x->shape.dims[HEADS]));
 }
@@ -39,16 +44,24 @@ static otc_expr cached_heads(otc_builder *b, int index, const char *name, otc_ex
   otc_expr past = otc_optional_input(b, index - KEY + PAST_KEY);
   if (past) x = otc_concat(b, 2, (otc_expr[]){past, x}, SEQUENCE);
   otc_set_output(b, index, x);
-  return share_heads(b, x, query);
+  return otc_share_heads(b, x, query);
+}
+
+otc_expr otc_scaled_scores(otc_builder *b, otc_expr query, otc_expr key, double scale) {
+  key = otc_swap_axes(b, key, SEQUENCE, SIZE);
+  if (query->dtype != OTC_F16) return otc_with(b, OTC_MUL, otc_widen(b, otc_matmul(b, query, key)), scale);
+  /* The unscaled product could overflow float16. */
+  return otc_widen(b, otc_matmul(b, otc_narrow(b, otc_with(b, OTC_MUL, otc_widen(b, query), scale)), key));
 }
 
 static otc_expr scaled_scores(otc_builder *b, otc_expr query, otc_expr key) {
   bool stated = otc_find_attr(b, "scale", OTC_ATTR_FLOAT);
   double scale = stated ? otc_attr_float(b, "scale", 1) : 1 / sqrt((double)query->shape.dims[SIZE]);
-  key = otc_swap_axes(b, key, SEQUENCE, SIZE);
-  if (query->dtype != OTC_F16) return otc_with(b, OTC_MUL, otc_widen(b, otc_matmul(b, query, key)), scale);
-  /* The unscaled product could overflow float16. */
-  return otc_widen(b, otc_matmul(b, otc_narrow(b, otc_with(b, OTC_MUL, otc_widen(b, query), scale)), key));
+  return otc_scaled_scores(b, query, key, scale);
+}
+
+otc_expr otc_soft_cap(otc_builder *b, otc_expr scores, double cap) {
+  return otc_with(b, OTC_MUL, otc_unary(b, OTC_TANH, otc_with(b, OTC_DIV, scores, cap)), cap);
 }
 
 /* A mask that is shorter than the keys excludes the rest. NULL if there is none. */
@@ -145,7 +158,7 @@ static otc_expr attention(otc_builder *b) {
   otc_expr key = cached_heads(b, KEY, "K", query), value = cached_heads(b, VALUE, "V", query);
   otc_expr scores = scaled_scores(b, query, key), capped = scores, bias = mask_bias(b, scores);
   double cap = otc_attr_float(b, "softcap", 0);
-  if (cap != 0) capped = otc_with(b, OTC_MUL, otc_unary(b, OTC_TANH, otc_with(b, OTC_DIV, scores, cap)), cap);
+  if (cap != 0) capped = otc_soft_cap(b, scores, cap);
   otc_expr masked = bias ? otc_add(b, capped, otc_broadcast(b, bias, &scores->shape)) : capped;
   otc_expr weights = zero_masked_rows(b, attention_weights(b, masked, softmax_precision(b, scores)), bias);
   otc_expr stages[] = {scores, capped, masked, weights};
@@ -177,10 +190,24 @@ static otc_expr flex_attention(otc_builder *b) {
   otc_expect_rank(b, "Q", query, RANK, RANK);
   otc_expect_rank(b, "K", key, RANK, RANK);
   otc_expect_rank(b, "V", value, RANK, RANK);
-  otc_expr scores = scaled_scores(b, query, share_heads(b, key, query));
+  otc_expr scores = scaled_scores(b, query, otc_share_heads(b, key, query));
   otc_dtype precision = softmax_precision(b, scores);
   otc_expr weights = attention_weights(b, modify(b, "score_mod", scores, precision), precision);
-  return weigh_values(b, modify(b, "prob_mod", weights, precision), share_heads(b, value, query));
+  return weigh_values(b, modify(b, "prob_mod", weights, precision), otc_share_heads(b, value, query));
+}
+
+otc_expr otc_rotate_pairs(otc_builder *b, otc_expr x, otc_expr cosine, otc_expr sine, bool interleaved) {
+  int64_t size = x->shape.dims[SIZE], pairs = cosine->shape.dims[SIZE], rotated = 2 * pairs;
+  otc_expr real = otc_slice(b, x, SIZE, 0, pairs, interleaved ? 2 : 1);
+  otc_expr imaginary = otc_slice(b, x, SIZE, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
+  otc_expr halves[] = {otc_sub(b, otc_mul(b, cosine, real), otc_mul(b, sine, imaginary)),
+                       otc_add(b, otc_mul(b, sine, real), otc_mul(b, cosine, imaginary))};
+  for (int i = 0; interleaved && i < 2; i++) halves[i] = otc_unsqueeze(b, halves[i], 1U << RANK);
+  otc_expr y =
+      interleaved ? otc_merge_axes(b, otc_concat(b, 2, halves, RANK), SIZE) : otc_concat(b, 2, halves, SIZE);
+  if (rotated < size)
+    y = otc_concat(b, 2, (otc_expr[]){y, otc_slice(b, x, SIZE, rotated, size - rotated, 1)}, SIZE);
+  return y;
 }
 
 /* The cosines or sines, as [batch, 1, sequence, pairs]. */
@@ -207,16 +234,7 @@ static otc_expr rotary_embedding(otc_builder *b) {
   int64_t pairs = otc_divide_evenly(b, "the rotated size", rotated, 2);
   otc_expr cosine = rotation_table(b, 1, "cos_cache", x, pairs),
            sine = rotation_table(b, 2, "sin_cache", x, pairs);
-  bool interleaved = otc_attr_flag(b, "interleaved", false);
-  otc_expr real = otc_slice(b, x, SIZE, 0, pairs, interleaved ? 2 : 1);
-  otc_expr imaginary = otc_slice(b, x, SIZE, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
-  otc_expr halves[] = {otc_sub(b, otc_mul(b, cosine, real), otc_mul(b, sine, imaginary)),
-                       otc_add(b, otc_mul(b, sine, real), otc_mul(b, cosine, imaginary))};
-  for (int i = 0; interleaved && i < 2; i++) halves[i] = otc_unsqueeze(b, halves[i], 1U << RANK);
-  otc_expr y =
-      interleaved ? otc_merge_axes(b, otc_concat(b, 2, halves, RANK), SIZE) : otc_concat(b, 2, halves, SIZE);
-  if (rotated < size)
-    y = otc_concat(b, 2, (otc_expr[]){y, otc_slice(b, x, SIZE, rotated, size - rotated, 1)}, SIZE);
+  otc_expr y = otc_rotate_pairs(b, x, cosine, sine, otc_attr_flag(b, "interleaved", false));
   return otc_narrow(b, repack_heads(b, y));
 }
 
