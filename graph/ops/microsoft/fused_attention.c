@@ -54,6 +54,15 @@ static otc_expr unmasked_keys(otc_builder *b, const attention *a, const otc_size
   return otc_with(b, OTC_GT, otc_unsqueeze(b, mask, 1U << HEADS | 1U << SEQUENCE), 0);
 }
 
+/* As in ONNX Runtime, the last query sees all keys, even if there are more new ones than queries. */
+static otc_expr earlier_keys(otc_builder *b, const attention *a, const otc_size *scores) {
+  otc_expr queries = otc_positions(b, scores[SEQUENCE], SEQUENCE, RANK);
+  otc_expr earlier = otc_binary(b, OTC_LE, otc_positions(b, scores[SIZE], SIZE, RANK),
+                                otc_with_size(b, OTC_ADD, queries, a->past));
+  if (otc_size_at_most(scores[SIZE], otc_size_add(a->past, scores[SEQUENCE]))) return earlier;
+  return otc_binary(b, OTC_OR, earlier, otc_with_size(b, OTC_EQ, queries, otc_size_sub(scores[SEQUENCE], 1)));
+}
+
 /* All that is added to the scores; NULL for nothing. A later key gets far less than a masked one, so that a
  * row that is masked throughout still cannot see ahead. */
 static otc_expr score_offsets(otc_builder *b, const attention *a, otc_expr scores) {
@@ -61,11 +70,9 @@ static otc_expr score_offsets(otc_builder *b, const attention *a, otc_expr score
   otc_expr unmasked = unmasked_keys(b, a, dims), zero = otc_number(b, scores->dtype, 0), offsets = NULL;
   double filter = otc_attr_float(b, "mask_filter_value", -10000);
   if (unmasked) offsets = otc_select(b, unmasked, zero, otc_number(b, scores->dtype, filter));
-  if (otc_attr_flag(b, "unidirectional", false) && !otc_size_equal(dims[SEQUENCE], 1)) {
-    otc_expr last = otc_with_size(b, OTC_ADD, otc_positions(b, dims[SEQUENCE], SEQUENCE, RANK), a->past);
-    offsets = otc_select(b, otc_binary(b, OTC_LE, otc_positions(b, dims[SIZE], SIZE, RANK), last),
-                         offsets ? offsets : zero, otc_number(b, scores->dtype, -FLT_MAX));
-  }
+  if (otc_attr_flag(b, "unidirectional", false) && !otc_size_equal(dims[SEQUENCE], 1))
+    offsets = otc_select(b, earlier_keys(b, a, dims), offsets ? offsets : zero,
+                         otc_number(b, scores->dtype, -FLT_MAX));
   return offsets && a->bias ? otc_add(b, offsets, a->bias) : offsets ? offsets : a->bias;
 }
 

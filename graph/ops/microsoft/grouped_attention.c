@@ -65,7 +65,7 @@ static otc_expr rotary_embedding(otc_builder *b) {
   int64_t size = x->shape.dims[SIZE];
   if (!otc_expect_range(b, "rotary_embedding_dim", rotated, 0, size)) rotated = size;
   int64_t pairs = otc_divide_evenly(b, "the rotated size", rotated, 2);
-  if (angles != size / 2) otc_expect_count(b, "the width of 'cos_cache'", angles, pairs);
+  otc_expect_count(b, "the width of 'cos_cache'", angles, pairs);
   bool is_offset = ids->shape.rank < 2 && otc_size_equal(otc_count(ids), 1);
   x = rotate(b, x, TABLES, given_positions(b, ids, x, is_offset), pairs,
              otc_attr_flag(b, "interleaved", false));
@@ -147,7 +147,7 @@ static void read_sizes(otc_builder *b, grouped *g) {
   if (g->evicts) otc_expect_size(b, "the length of 'past_key'", g->kept, g->window, OTC_MAX_EXTENT);
   if (!otc_count(g->heads[KEY])) otc_expect_size(b, "total_sequence_length", g->total, 0, g->kept);
   g->length = g->evicts ? g->kept : otc_size_max(g->kept, g->total);
-  g->is_prompt = !otc_optional_input(b, QUERY_COUNTS) && otc_size_at_most(g->total, tokens);
+  g->is_prompt = !otc_optional_input(b, QUERY_COUNTS) && otc_size_equal(g->total, tokens);
 }
 
 static otc_expr per_sample(otc_builder *b, const grouped *g, int index, const char *name) {
@@ -284,11 +284,7 @@ static otc_expr cached(otc_builder *b, const grouped *g, int index) {
   otc_shape shape = added->shape;
   shape.dims[SEQUENCE] = g->kept;
   if (past) otc_expect_like(b, index == KEY ? "past_key" : "past_value", past, added->dtype, &shape);
-  otc_expr x = decode(b, format, (g->evicts ? slide_cache : extend_cache)(b, g, index, past, added));
-  if (index == KEY || g->evicts) return x;
-  /* An undefined row may hold a NaN, which a weight of 0 would not remove. */
-  otc_expr is_defined = otc_binary(b, OTC_LT, otc_positions(b, g->total, SEQUENCE, RANK), g->tokens.end);
-  return otc_select(b, is_defined, x, otc_number(b, x->dtype, 0));
+  return decode(b, format, (g->evicts ? slide_cache : extend_cache)(b, g, index, past, added));
 }
 
 /* -- The weights -- */

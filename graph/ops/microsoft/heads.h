@@ -30,7 +30,7 @@ typedef struct {
 otc_expr otc_take_rows(otc_builder *b, otc_expr x, otc_size count, otc_expr rows);
 /* `length` rows: those of `past` before the range, the first of `added` in it, and zeros after it. */
 otc_expr otc_place_rows(otc_builder *b, otc_expr past, otc_expr added, otc_row_range range, otc_size length);
-/* The same, but if the session carries it, only `added` is written, and the rows after that are undefined.
- * Where `is_valid` is false the past then stays. */
+/* The same, but if the session carries it, the past's rows after the range are not cleared. A sample for
+ * which `is_valid` is false then keeps its past. */
 otc_expr otc_write_rows(otc_builder *b, otc_expr past, otc_expr added, otc_row_range range, otc_size length,
                         otc_expr is_valid);
