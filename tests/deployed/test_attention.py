@@ -437,7 +437,7 @@ def test_attention_is_one_kernel(folders, name):
 
 
 def decoder(layers):
-    """Layers of two products around the attention, with the lengths as onnxruntime_genai's builder has them."""
+    """Two products around each attention, with the lengths as onnxruntime_genai's builder has them."""
     node = helper.make_node
     stored = tables() | {"one": np.array(1), "axes": np.array([1])}
     nodes = [
