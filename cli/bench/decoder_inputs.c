@@ -24,8 +24,13 @@ static const char *name_of(const otc_port *port, int axis) {
                                                                                     : NULL;
 }
 
-/* The last open axis but the batch. */
+/* The axis that is named as a sequence, since a head's size may be open too; or else the last open one but
+ * the batch. */
 static int growing_axis_of(const otc_port *past) {
+  for (int axis = past->rank - 1; axis > 0; axis--) {
+    const char *name = name_of(past, axis);
+    if (name && strstr(name, "seq")) return axis;
+  }
   int axis = past->rank - 1;
   while (axis > 0 && past->shape[axis] >= 0) axis--;
   return axis > 0 ? axis : -1;
