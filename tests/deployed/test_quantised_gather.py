@@ -50,5 +50,5 @@ def folder(tmp_path_factory):
 def test_results(folder, device, step):
     names = list(ROWS)[step - 1 :: step]
     report = run_directories([folder / name for name in names], device)
-    assert [case for case in report.values() if not case["passed"]] == []
+    assert {name: case["error"] for name, case in report.items() if not case["passed"]} == {}
     assert len(report) == len(names)

@@ -64,7 +64,7 @@ static otc_expr gather_block_quantized(otc_builder *b) {
   /* Unlike Gather, it gives zeros for an index that is out of range. */
   indices = otc_cast(b, indices, OTC_I64);
   otc_expr size = otc_size_literal(b, OTC_I64, l.shape.dims[l.gather_axis]);
-  otc_expr is_inside = otc_binary(b, OTC_BIT_AND, otc_binary(b, OTC_LT, indices, size),
+  otc_expr is_inside = otc_binary(b, OTC_AND, otc_binary(b, OTC_LT, indices, size),
                                   otc_binary(b, OTC_LE, otc_unary(b, OTC_NEG, size), indices));
   l.indices = otc_select(b, is_inside, indices, otc_number(b, OTC_I64, 0));
   otc_quantised rows = rows_of_bytes(b, &l);
