@@ -79,7 +79,6 @@ static void cast_run(void *context, const otc_run *run) {
 
 void otc_tensor_copy(const otc_tensor *to, const otc_tensor *from) {
   otc_tensor pair[] = {*to, *from};
-  bool are_bytes =
-      otc_is_integer(to->dtype) && otc_dtypes[to->dtype].size == 1 && otc_dtypes[from->dtype].size == 1;
+  bool are_bytes = otc_is_byte(to->dtype) && (otc_is_byte(from->dtype) || from->dtype == OTC_BOOL);
   otc_apply(2, pair, to->dtype == from->dtype || are_bytes ? copy_run : cast_run, pair);
 }

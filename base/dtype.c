@@ -1,9 +1,10 @@
 #include "base/dtype.h"
 
+#include "base/small_types.h"
 #include <math.h>
 #include <string.h>
 
-const otc_dtype_info otc_dtypes[OTC_DTYPE_COUNT] = {
+const otc_dtype_info otc_dtypes[OTC_SMALL_DTYPE_END] = {
     [OTC_NO_DTYPE] = {"unknown", "unknown", 0, '?', 0, 0},
     [OTC_BOOL] = {"bool", "bool", 1, 'b', 9, kDLBool},
     [OTC_I8] = {"int8", "int8", 1, 'i', 3, kDLInt},
@@ -19,24 +20,34 @@ const otc_dtype_info otc_dtypes[OTC_DTYPE_COUNT] = {
     [OTC_F32] = {"float32", "float", 4, 'f', 1, kDLFloat},
     [OTC_F64] = {"float64", "double", 8, 'f', 11, kDLFloat},
     [OTC_INDEX] = {"index", "index", 8, 'i', 0, kDLInt},
+    [OTC_I4] = {"int4", NULL, 1, 'i', 22, kDLInt, 4},
+    [OTC_U4] = {"uint4", NULL, 1, 'u', 21, kDLUInt, 4},
+    [OTC_I2] = {"int2", NULL, 1, 'i', 26, kDLInt, 6},
+    [OTC_U2] = {"uint2", NULL, 1, 'u', 25, kDLUInt, 6},
+    [OTC_F8E4M3FN] = {"float8_e4m3fn", NULL, 1, 'f', 17, kDLFloat8_e4m3fn},
+    [OTC_F8E4M3FNUZ] = {"float8_e4m3fnuz", NULL, 1, 'f', 18, kDLFloat8_e4m3fnuz},
+    [OTC_F8E5M2] = {"float8_e5m2", NULL, 1, 'f', 19, kDLFloat8_e5m2},
+    [OTC_F8E5M2FNUZ] = {"float8_e5m2fnuz", NULL, 1, 'f', 20, kDLFloat8_e5m2fnuz},
+    [OTC_F8E8M0] = {"float8_e8m0fnu", NULL, 1, 'f', 24, kDLFloat8_e8m0fnu},
+    [OTC_F4E2M1] = {"float4_e2m1fn", NULL, 1, 'f', 23, kDLFloat4_e2m1fn, 4},
 };
 
 otc_dtype otc_dtype_from_onnx(int64_t onnx) {
-  for (otc_dtype type = OTC_BOOL; type < OTC_INDEX; type++)
-    if (otc_dtypes[type].onnx == onnx) return type;
+  for (otc_dtype type = OTC_BOOL; type < OTC_SMALL_DTYPE_END; type++)
+    if (type != OTC_INDEX && otc_dtypes[type].onnx == onnx) return type;
   return OTC_NO_DTYPE;
 }
 
 otc_dtype otc_dtype_from_dlpack(DLDataType type) {
-  for (otc_dtype ours = OTC_BOOL; ours < OTC_INDEX; ours++)
-    if (otc_dtypes[ours].dlpack_code == type.code && 8 * otc_dtypes[ours].size == type.bits &&
+  for (otc_dtype ours = OTC_BOOL; ours < OTC_SMALL_DTYPE_END; ours++)
+    if (ours != OTC_INDEX && otc_dtypes[ours].dlpack_code == type.code && otc_dtype_bits(ours) == type.bits &&
         type.lanes == 1)
       return ours;
   return OTC_NO_DTYPE;
 }
 
 DLDataType otc_dtype_to_dlpack(otc_dtype type) {
-  return (DLDataType){(uint8_t)otc_dtypes[type].dlpack_code, (uint8_t)(8 * otc_dtypes[type].size), 1};
+  return (DLDataType){(uint8_t)otc_dtypes[type].dlpack_code, (uint8_t)otc_dtype_bits(type), 1};
 }
 
 /* The two 16-bit formats differ only in where the exponent ends. */
@@ -87,7 +98,10 @@ void otc_load_scalars(otc_dtype type, const void *from, int64_t step, int64_t co
   switch (type) {
     STORAGE(LOAD)
   default:
-    for (int64_t k = 0; k < count; k++) memcpy(&to[k], (const char *)from + k * step, sizeof *to);
+    if (otc_is_small(type))
+      for (int64_t k = 0; k < count; k++) to[k] = otc_decode_small(type, ((const uint8_t *)from)[k * step]);
+    else
+      for (int64_t k = 0; k < count; k++) memcpy(&to[k], (const char *)from + k * step, sizeof *to);
   }
 }
 
@@ -103,7 +117,10 @@ void otc_store_scalars(otc_dtype type, void *to, int64_t step, int64_t count, co
   switch (type) {
     STORAGE(STORE)
   default:
-    for (int64_t k = 0; k < count; k++) memcpy((char *)to + k * step, &from[k], sizeof *from);
+    if (otc_is_small(type))
+      for (int64_t k = 0; k < count; k++) ((uint8_t *)to)[k * step] = otc_encode_small(type, from[k]);
+    else
+      for (int64_t k = 0; k < count; k++) memcpy((char *)to + k * step, &from[k], sizeof *from);
   }
 }
 
@@ -130,8 +147,7 @@ otc_scalar otc_cast_scalar(otc_scalar value, otc_dtype from, otc_dtype to) {
 otc_scalar otc_highest(otc_dtype type) {
   if (otc_is_float(type)) return (otc_scalar){.f = INFINITY};
   if (type == OTC_BOOL) return (otc_scalar){.i = 1};
-  return (otc_scalar){.i =
-                          (int64_t)(UINT64_MAX >> (64 - 8 * otc_dtypes[type].size + !otc_is_unsigned(type)))};
+  return (otc_scalar){.i = (int64_t)(UINT64_MAX >> (64 - otc_dtype_bits(type) + !otc_is_unsigned(type)))};
 }
 
 otc_scalar otc_lowest(otc_dtype type) {

@@ -18,7 +18,19 @@ typedef enum {
   OTC_F32,
   OTC_F64,
   OTC_INDEX, /* subscripts in a comprehension: never stored, never overflowing */
-  OTC_DTYPE_COUNT
+  OTC_DTYPE_COUNT,
+  /* Only files, the model's tensors and callers have these, never a graph: see base/small_types.h. */
+  OTC_I4 = OTC_DTYPE_COUNT,
+  OTC_U4,
+  OTC_I2,
+  OTC_U2,
+  OTC_F8E4M3FN,
+  OTC_F8E4M3FNUZ,
+  OTC_F8E5M2,
+  OTC_F8E5M2FNUZ,
+  OTC_F8E8M0,
+  OTC_F4E2M1,
+  OTC_SMALL_DTYPE_END
 } otc_dtype;
 
 typedef struct {
@@ -28,9 +40,16 @@ typedef struct {
   char kind; /* as in NumPy: 'b', 'i', 'u' or 'f' */
   int onnx;  /* TensorProto.DataType */
   int dlpack_code;
+  int spare_bits; /* of its bytes */
 } otc_dtype_info;
-extern const otc_dtype_info otc_dtypes[OTC_DTYPE_COUNT];
+extern const otc_dtype_info otc_dtypes[OTC_SMALL_DTYPE_END];
 
+static inline int otc_dtype_bits(otc_dtype type) {
+  return 8 * otc_dtypes[type].size - otc_dtypes[type].spare_bits;
+}
+static inline bool otc_is_small(otc_dtype type) { return type >= OTC_DTYPE_COUNT; }
+/* The type that a graph holds it as. */
+static inline otc_dtype otc_graph_type(otc_dtype type) { return otc_is_small(type) ? OTC_U8 : type; }
 static inline bool otc_is_float(otc_dtype type) { return otc_dtypes[type].kind == 'f'; }
 static inline bool otc_is_integer(otc_dtype type) { return type != OTC_BOOL && !otc_is_float(type); }
 static inline bool otc_is_half(otc_dtype type) { return type == OTC_F16 || type == OTC_BF16; }

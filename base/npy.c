@@ -158,7 +158,8 @@ otc_status otc_npy_read(const void *file, size_t size, otc_tensor *out) {
 }
 
 otc_status otc_npy_check_writable(const otc_tensor *tensor) {
-  return tensor->dtype == OTC_BF16 ? otc_fail("the .npy format has no bfloat16; use .pb") : OTC_OK;
+  if (tensor->dtype != OTC_BF16 && !otc_is_small(tensor->dtype)) return OTC_OK;
+  return otc_fail("the .npy format has no %s; use .pb", otc_dtypes[tensor->dtype].name);
 }
 
 void otc_npy_write(FILE *file, const otc_tensor *tensor) {

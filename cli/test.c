@@ -70,7 +70,8 @@ static bool bind_carried_outputs(test_case *c, DLTensor *rooms) {
     *room = *otc_session_output(c->session, i);
     size_t count = 1;
     for (int axis = 0; axis < room->ndim; axis++) count *= (size_t)room->shape[axis];
-    *room = (DLTensor){allocate(count, room->dtype.bits / 8), {kDLCPU}, room->ndim, room->dtype, room->shape};
+    *room = (DLTensor){
+        allocate(count, (room->dtype.bits + 7) / 8), {kDLCPU}, room->ndim, room->dtype, room->shape};
     if (!check(otc_session_bind_output(c->session, port->name, room))) return false;
   }
   return true;

@@ -23,6 +23,7 @@ static otc_status read_model(otc_importer *im, const Onnx__ModelProto *proto) {
   for (size_t i = 0; i < proto->n_functions; i++) otc_note_function(im, proto->functions[i]);
   otc_scope scope = {im, .prefix = "", .unnamed_prefix = "", .opset = model->opset};
   OTC_TRY(otc_read_graph(&scope, NULL, proto->graph, &model->main));
+  OTC_TRY(otc_follow_small_types(model));
   model->inputs = model->main.inputs;
   model->outputs = model->main.outputs;
   index_by_name(&model->arena, &model->inputs);

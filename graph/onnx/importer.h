@@ -78,6 +78,12 @@ otc_status otc_read_inputs(otc_scope *scope, const Onnx__GraphProto *graph);
 otc_status otc_read_outputs(otc_scope *scope, const Onnx__GraphProto *graph);
 void otc_list_unsupported_ports(const otc_scope *scope);
 
+/* ---- small_tensors.c ---- */
+
+/* From the inputs and initializers, sets the small type of every tensor, and the main graph's outputs to it.
+ */
+otc_status otc_follow_small_types(otc_model *model);
+
 /* ---- nodes.c ---- */
 
 /* `scope` is new, and has no draft yet. `outer` is NULL for the main graph. */

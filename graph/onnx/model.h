@@ -54,11 +54,13 @@ typedef struct {
 
 typedef struct {
   const char *name;
-  /* Dense, with data that may be unaligned; NULL unless the tensor is an initializer. */
+  /* Dense, with data that may be unaligned, and is packed if the type is small; NULL unless the tensor is an
+   * initializer. */
   const otc_tensor *initializer;
-  int last_use;  /* the last node that needs it: -1 if none, INT_MAX for an output of its graph */
-  int producer;  /* a node, or -1 */
-  bool is_input; /* of its graph */
+  int last_use;         /* the last node that needs it: -1 if none, INT_MAX for an output of its graph */
+  int producer;         /* a node, or -1 */
+  bool is_input;        /* of its graph */
+  otc_dtype small_type; /* whose codes its value holds, or OTC_NO_DTYPE */
 } otc_model_tensor;
 
 typedef struct {

@@ -52,6 +52,8 @@ static otc_status read_input(otc_scope *scope, const Onnx__ValueInfoProto *proto
   OTC_TRY(otc_define(scope, proto->name, "an input", &value));
   value->port = body->inputs.count;
   OTC_PUSH(&scope->im->model->arena, body->inputs, read_port(scope, proto, value));
+  otc_dtype type = otc_dtype_from_dlpack(body->inputs.at[value->port].port.type);
+  if (otc_is_small(type)) scope->im->model->tensors.at[value->tensor].small_type = type;
   return OTC_OK;
 }
 
@@ -72,6 +74,18 @@ static otc_tensor *add_initializer(const otc_scope *scope, const otc_definition 
   return tensor;
 }
 
+/* A default must be read like what is bound in its place. */
+static otc_status note_small_type(const otc_scope *scope, const otc_definition *value) {
+  otc_model_tensor *tensor = &scope->im->model->tensors.at[value->tensor];
+  if (!tensor->initializer) return OTC_OK;
+  otc_dtype type = tensor->initializer->dtype, small = otc_is_small(type) ? type : OTC_NO_DTYPE;
+  if (value->port >= 0 && tensor->small_type != small)
+    return otc_fail("initializer '%s' has type %s, but the input of that name does not", tensor->name,
+                    otc_dtypes[type].name);
+  tensor->small_type = small;
+  return OTC_OK;
+}
+
 static otc_status read_initializer(otc_scope *scope, const Onnx__TensorProto *proto) {
   otc_definition *value;
   OTC_TRY(define_initializer(scope, proto->name, &value));
@@ -81,7 +95,7 @@ static otc_status read_initializer(otc_scope *scope, const Onnx__TensorProto *pr
   else
     OTC_TRY(otc_proto_read_tensor(scope->im->model->storage, proto, add_initializer(scope, value)),
             "initializer '%s'", proto->name);
-  return OTC_OK;
+  return note_small_type(scope, value);
 }
 
 static otc_status read_sparse_initializer(otc_scope *scope, const Onnx__SparseTensorProto *proto) {
@@ -94,7 +108,7 @@ static otc_status read_sparse_initializer(otc_scope *scope, const Onnx__SparseTe
   else
     OTC_TRY(otc_proto_read_sparse(scope->im->model->storage, proto, add_initializer(scope, value)),
             "initializer '%s'", proto->values->name);
-  return OTC_OK;
+  return note_small_type(scope, value);
 }
 
 otc_status otc_read_inputs(otc_scope *scope, const Onnx__GraphProto *graph) {

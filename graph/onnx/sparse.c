@@ -28,9 +28,11 @@ otc_status otc_proto_read_sparse(otc_storage *storage, const Onnx__SparseTensorP
   OTC_TRY(otc_shape_check(&shape));
   otc_tensor values, indices = {OTC_I64, {1}};
   OTC_TRY(otc_proto_read_tensor(storage, proto->values, &values));
+  if (otc_is_small(values.dtype))
+    return otc_fail("a sparse tensor of type %s is not supported", otc_dtypes[values.dtype].name);
   if (proto->indices) OTC_TRY(otc_proto_read_tensor(storage, proto->indices, &indices), "indices");
   int64_t count = otc_shape_count(&values.shape), size = otc_dtypes[values.dtype].size;
-  if (otc_dtypes[indices.dtype].kind != 'i' ||
+  if (otc_dtypes[indices.dtype].kind != 'i' || otc_is_small(indices.dtype) ||
       (!otc_shape_equal(&indices.shape, &(otc_shape){1, {count}}) &&
        !otc_shape_equal(&indices.shape, &(otc_shape){2, {count, shape.rank}})))
     return otc_fail("expected signed integer indices for %" PRId64 " values, got %s%s", count,

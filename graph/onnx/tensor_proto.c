@@ -1,5 +1,6 @@
 #include "graph/onnx/tensor_proto.h"
 
+#include "base/small_types.h"
 #include "graph/onnx/model.h"
 #include "graph/onnx/wire.h"
 #include <errno.h>
@@ -16,6 +17,11 @@ const char *otc_proto_tensor_obstacle(otc_arena *arena, int data_type, size_t ra
       protobuf_c_enum_descriptor_get_value(&onnx__tensor_proto__data_type__descriptor, data_type);
   if (known) return otc_arena_printf(arena, "has type %s, which is not supported", known->name);
   return otc_arena_printf(arena, "has the unknown type %d", data_type);
+}
+
+static size_t stored_size(const otc_tensor *tensor) {
+  otc_tensor stored = otc_as_stored_bytes(tensor);
+  return otc_tensor_bytes(&stored);
 }
 
 static otc_status check_amount(const otc_tensor *tensor, size_t expected, size_t given, const char *unit) {
@@ -45,17 +51,17 @@ static otc_status read_external_number(const Onnx__TensorProto *proto, const cha
 
 static otc_status read_external(otc_storage *storage, const Onnx__TensorProto *proto, const char *location,
                                 otc_tensor *tensor) {
-  size_t offset = 0, length = otc_tensor_bytes(tensor);
+  size_t offset = 0, length = stored_size(tensor);
   OTC_TRY(read_external_number(proto, "offset", &offset));
   OTC_TRY(read_external_number(proto, "length", &length));
-  OTC_TRY(check_amount(tensor, otc_tensor_bytes(tensor), length, "bytes"));
+  OTC_TRY(check_amount(tensor, stored_size(tensor), length, "bytes"));
   otc_file_span file;
   OTC_TRY(otc_storage_map_external(storage, location, &file));
   if (offset > file.size || length > file.size - offset)
     return otc_fail("expected %zu bytes at offset %zu, but the file has only %zu", length, offset, file.size);
   if (otc_storage_defers(storage, file.data) &&
       (length != file.size || length <= OTC_MAX_HASHED_BYTES ||
-       !(otc_is_float(tensor->dtype) || otc_is_byte(tensor->dtype))))
+       !(otc_is_float(tensor->dtype) || otc_is_byte(otc_graph_type(tensor->dtype)))))
     return otc_fail("the bundle is damaged: it cannot derive this tensor from its weights");
   tensor->data = (void *)(file.data + offset);
   return OTC_OK;
@@ -68,7 +74,7 @@ static otc_status read_in_place(const Onnx__TensorProto *proto, otc_tensor *tens
     return otc_fail("the type is %s, but the values are stored as %s", otc_dtypes[tensor->dtype].name,
                     otc_dtypes[otc_dtype_from_onnx(elements.data_type)].name);
   tensor->data = (void *)elements.bytes.data;
-  return check_amount(tensor, otc_tensor_bytes(tensor), elements.bytes.size, "bytes");
+  return check_amount(tensor, stored_size(tensor), elements.bytes.size, "bytes");
 }
 
 typedef struct {
@@ -84,7 +90,7 @@ static typed_field field_for(const Onnx__TensorProto *proto, otc_dtype dtype) {
   case OTC_I64: return FIELD(int64_data);
   case OTC_U32:
   case OTC_U64: return FIELD(uint64_data);
-  default: return FIELD(int32_data); /* 16-bit floats as their bits */
+  default: return FIELD(int32_data); /* 16-bit floats as their bits, and small types by the byte */
   }
 }
 
@@ -98,9 +104,9 @@ static bool fits(const uint8_t *value, size_t wide, size_t narrow) {
 
 static otc_status read_typed(otc_storage *storage, const Onnx__TensorProto *proto, otc_tensor *tensor) {
   typed_field field = field_for(proto, tensor->dtype);
-  OTC_TRY(check_amount(tensor, (size_t)otc_shape_count(&tensor->shape), field.count, "values"));
-  OTC_TRY(otc_storage_alloc(storage, otc_tensor_bytes(tensor), &tensor->data));
   size_t size = (size_t)otc_dtypes[tensor->dtype].size;
+  OTC_TRY(check_amount(tensor, stored_size(tensor) / size, field.count, "values"));
+  OTC_TRY(otc_storage_alloc(storage, stored_size(tensor), &tensor->data));
   for (size_t i = 0; i < field.count; i++) {
     const uint8_t *value = (const uint8_t *)field.values + i * field.size;
     if (!fits(value, field.size, size))
@@ -145,6 +151,13 @@ otc_status otc_proto_read_tensor(otc_storage *storage, const Onnx__TensorProto *
   return out->dtype == OTC_BOOL ? normalise_bools(storage, out) : OTC_OK;
 }
 
+static otc_status unpack(otc_storage *storage, otc_tensor *tensor) {
+  otc_tensor stored = *tensor;
+  OTC_TRY(otc_storage_alloc(storage, otc_tensor_bytes(tensor), &tensor->data));
+  otc_unpack_small(&stored, tensor->data);
+  return OTC_OK;
+}
+
 otc_status otc_proto_read_file(otc_storage *storage, otc_file_span file, otc_tensor *out, const char **name) {
   ProtobufCMessage *message;
   OTC_TRY(otc_wire_unpack(&onnx__tensor_proto__descriptor, "a .npy or TensorProto file", file, &message));
@@ -154,11 +167,11 @@ otc_status otc_proto_read_file(otc_storage *storage, otc_file_span file, otc_ten
                           ? otc_proto_read_tensor(storage, proto, out)
                           : otc_fail("this is not a TensorProto file: it has no element type");
   protobuf_c_message_free_unpacked(message, NULL);
-  return status;
+  return !status && otc_dtypes[out->dtype].spare_bits ? unpack(storage, out) : status;
 }
 
 otc_status otc_proto_check_writable(const otc_tensor *tensor) {
-  if (otc_tensor_bytes(tensor) <= INT32_MAX) return OTC_OK;
+  if (stored_size(tensor) <= INT32_MAX) return OTC_OK;
   return otc_fail("a .pb file holds at most 2 GB, but the tensor has %zu bytes; use .npy",
                   otc_tensor_bytes(tensor));
 }
@@ -172,14 +185,21 @@ static void append_to_file(ProtobufCBuffer *buffer, size_t size, const uint8_t *
   if (size) fwrite(data, 1, size, ((file_buffer *)buffer)->file);
 }
 
-void otc_proto_write_file(FILE *file, const char *name, const otc_tensor *tensor) {
+otc_status otc_proto_write_file(FILE *file, const char *name, const otc_tensor *tensor) {
+  void *packed = NULL;
+  if (otc_dtypes[tensor->dtype].spare_bits) {
+    OTC_TRY(otc_host_alloc(stored_size(tensor), &packed));
+    otc_pack_small(tensor, packed);
+  }
   Onnx__TensorProto proto = ONNX__TENSOR_PROTO__INIT;
   proto.n_dims = (size_t)tensor->shape.rank;
   proto.dims = (int64_t *)tensor->shape.dims;
   proto.has_data_type = proto.has_raw_data = true;
   proto.data_type = otc_dtypes[tensor->dtype].onnx;
   proto.name = name && *name ? (char *)name : NULL;
-  proto.raw_data = (ProtobufCBinaryData){otc_tensor_bytes(tensor), tensor->data};
+  proto.raw_data = (ProtobufCBinaryData){stored_size(tensor), packed ? packed : tensor->data};
   file_buffer buffer = {{append_to_file}, file};
   protobuf_c_message_pack_to_buffer(&proto.base, &buffer.base);
+  free(packed);
+  return OTC_OK;
 }

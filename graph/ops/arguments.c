@@ -68,15 +68,23 @@ int otc_attr_choice(otc_builder *b, const char *name, const char *choices) {
   return choice;
 }
 
-otc_dtype otc_attr_dtype(otc_builder *b, const char *name, otc_dtype fallback) {
+otc_dtype otc_attr_any_dtype(otc_builder *b, const char *name, otc_dtype fallback) {
   const otc_attr *attr = (fallback ? otc_find_attr : otc_required_attr)(b, name, OTC_ATTR_INT);
   if (!attr || (fallback && !attr->ints[0])) return fallback;
   otc_dtype dtype = otc_dtype_from_onnx(attr->ints[0]);
   if (!dtype)
-    otc_refuse(b,
-               "attribute '%s': expected bool, an integer of 8 to 64 bits or a float of 16 to 64 bits, "
-               "got ONNX type %" PRId64,
-               name, attr->ints[0]);
+    otc_refuse(
+        b, "attribute '%s': expected bool, an integer or a float other than float6, got ONNX type %" PRId64,
+        name, attr->ints[0]);
+  return dtype;
+}
+
+otc_dtype otc_attr_dtype(otc_builder *b, const char *name, otc_dtype fallback) {
+  otc_dtype dtype = otc_attr_any_dtype(b, name, fallback);
+  if (otc_is_small(dtype))
+    otc_refuse(
+        b, "attribute '%s': expected bool, an integer of 8 to 64 bits or a float of 16 to 64 bits, got %s",
+        name, otc_dtypes[dtype].name);
   return dtype;
 }
 

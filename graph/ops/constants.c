@@ -26,6 +26,8 @@ static otc_expr constant_of_shape(otc_builder *b) {
   const otc_attr *value = otc_find_attr(b, "value", OTC_ATTR_TENSOR);
   if (!value) return otc_broadcast(b, otc_number(b, OTC_F32, 0), &shape);
   otc_expect_count(b, "value", otc_shape_count(&value->tensor.shape), 1);
+  if (otc_is_small(value->tensor.dtype))
+    return otc_broadcast(b, otc_reshape(b, otc_attribute_constant(b, value), &(otc_shape){0}), &shape);
   return otc_broadcast(b, otc_literal(b, value->tensor.dtype, otc_tensor_get(&value->tensor, 0)), &shape);
 }
 

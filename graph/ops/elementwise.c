@@ -1,5 +1,5 @@
 /* Arithmetic, comparisons, logic and casts. */
-#include "graph/ops/support.h"
+#include "graph/ops/small_types.h"
 #include <math.h>
 
 static otc_expr unary(otc_builder *b) { return otc_unary(b, otc_variant(b), otc_input(b, 0)); }
@@ -100,15 +100,15 @@ static otc_expr where(otc_builder *b) {
 }
 
 static otc_expr cast_to(otc_builder *b, otc_dtype type) {
-  /* ONNX applies both only to 8-bit floats, which are refused. */
-  otc_attr_flag(b, "saturate", true);
-  otc_attr_choice(b, "round_mode", "up down nearest");
-  return otc_cast(b, otc_input(b, 0), type);
+  bool saturates = otc_attr_flag(b, "saturate", true);
+  otc_round_mode mode = otc_attr_choice(b, "round_mode", "up down nearest");
+  otc_expr x = otc_decoded_input(b, 0);
+  return otc_is_small(type) ? otc_to_codes(b, x, type, saturates, mode) : otc_cast(b, x, type);
 }
 
-static otc_expr cast(otc_builder *b) { return cast_to(b, otc_attr_dtype(b, "to", OTC_NO_DTYPE)); }
+static otc_expr cast(otc_builder *b) { return cast_to(b, otc_attr_any_dtype(b, "to", OTC_NO_DTYPE)); }
 
-static otc_expr cast_like(otc_builder *b) { return cast_to(b, otc_input(b, 1)->dtype); }
+static otc_expr cast_like(otc_builder *b) { return cast_to(b, otc_input_type(b, 1)); }
 
 /* Kernels hold a 16-bit float as a float32. Scaled by this, a float16 has its exponent in the low 5 bits of a
  * float32's, and its denormals are denormal there too. */

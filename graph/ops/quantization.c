@@ -2,6 +2,7 @@
 #include "graph/ops/quantization.h"
 
 #include "graph/ir/interning.h"
+#include "graph/ops/small_types.h"
 
 otc_expr otc_quantisation_parameter(otc_builder *b, otc_expr x) { return x ? otc_as_argument(b, x) : NULL; }
 
@@ -35,12 +36,23 @@ static otc_expr spread(otc_builder *b, const otc_quantised *q, otc_expr values) 
 /* With the current node's input 0 as the codes. */
 static otc_quantised node_parameters(otc_builder *b, otc_expr scales) {
   return (otc_quantised){
-      otc_input(b, 0), scales, otc_optional_input(b, 2),
+      otc_decoded_input(b, 0), scales, otc_decoded_input(b, 2),
       (int)otc_expect_range(b, "axis", otc_attr_int(b, "axis", 1), INT32_MIN / 2, INT32_MAX),
       otc_expect_range(b, "block_size", otc_attr_int(b, "block_size", 0), 0, OTC_MAX_EXTENT)};
 }
 
-/* ---- To integers ---- */
+static otc_expr node_scales(otc_builder *b) {
+  otc_dtype type = otc_input_type(b, 1);
+  if (otc_is_small(type) && type != OTC_F8E8M0)
+    otc_refuse(b, "a scale cannot have type %s", otc_dtypes[type].name);
+  return otc_decoded_input(b, 1);
+}
+
+static bool can_be_codes(otc_dtype type) {
+  return otc_is_small(type) ? type != OTC_F8E8M0 : otc_is_integer(type);
+}
+
+/* ---- To codes ---- */
 
 /* An int8 is made from a uint8, which is what a product with signed weights wants to find in memory. */
 otc_expr otc_to_levels(otc_builder *b, otc_expr scaled, otc_expr zero, otc_dtype type) {
@@ -52,17 +64,29 @@ otc_expr otc_to_levels(otc_builder *b, otc_expr scaled, otc_expr zero, otc_dtype
                         : otc_saturate(b, levels, type);
 }
 
+static otc_expr to_small_type(otc_builder *b, otc_expr scaled, otc_expr zero, otc_dtype type,
+                              bool saturates) {
+  otc_expr x = otc_widen(b, scaled);
+  if (!otc_is_float(type)) x = otc_unary(b, OTC_ROUND, x);
+  if (zero) x = otc_add(b, x, otc_cast(b, zero, x->dtype));
+  if (!otc_is_float(type))
+    x = otc_cast(b, otc_clamp(b, x, (double)otc_lowest(type).i, (double)otc_highest(type).i), OTC_I32);
+  return otc_to_codes(b, x, type, saturates, OTC_ROUND_TO_NEAREST);
+}
+
 static otc_expr quantize(otc_builder *b) {
-  otc_expr scale = otc_input(b, 1), zero = otc_optional_input(b, 2);
-  otc_attr_flag(b, "saturate", true); /* ONNX applies it only to 8-bit floats */
-  otc_dtype type = otc_attr_dtype(b, "output_dtype", zero ? zero->dtype : OTC_U8);
-  if (otc_is_float(type) || type == OTC_BOOL || (zero && zero->dtype != type))
-    otc_refuse(b, "expected an integer result of the zero point's type, got %s", otc_dtypes[type].name);
+  otc_expr scale = node_scales(b);
+  bool saturates = otc_attr_flag(b, "saturate", true), has_zero = otc_optional_input(b, 2);
+  otc_dtype type = otc_attr_any_dtype(b, "output_dtype", has_zero ? otc_input_type(b, 2) : OTC_U8);
+  if (!can_be_codes(type) || (has_zero && otc_input_type(b, 2) != type))
+    otc_refuse(b, "expected an integer result, or a float of 4 or 8 bits, of the zero point's type; got %s",
+               otc_dtypes[type].name);
   otc_dtype precision = otc_attr_dtype(b, "precision", otc_is_float(scale->dtype) ? scale->dtype : OTC_F64);
   otc_expect_kind(b, "precision", otc_cast(b, scale, precision), "f");
   otc_quantised q = checked(b, node_parameters(b, otc_cast(b, scale, precision)), "y_scale", "y_zero_point");
-  return otc_to_levels(b, otc_div(b, otc_cast(b, q.codes, precision), spread(b, &q, q.scales)),
-                       spread(b, &q, q.zeros), type);
+  otc_expr scaled = otc_div(b, otc_cast(b, q.codes, precision), spread(b, &q, q.scales));
+  return otc_is_small(type) ? to_small_type(b, scaled, spread(b, &q, q.zeros), type, saturates)
+                            : otc_to_levels(b, scaled, spread(b, &q, q.zeros), type);
 }
 
 otc_quantised otc_quantize_dynamically(otc_builder *b, otc_expr x) {
@@ -119,9 +143,26 @@ bool otc_find_quantised(otc_builder *b, otc_expr value, otc_quantised *out) {
   return true;
 }
 
+/* Here the codes and zero points are small floats, already as float32. */
+static otc_expr dequantize_floats(otc_builder *b, const otc_quantised *given, otc_dtype type) {
+  otc_expect_kind(b, "the scale", given->scales, "f");
+  otc_quantised q = checked(b, *given, "x_scale", "x_zero_point");
+  otc_expr levels = q.zeros ? otc_sub(b, q.codes, spread(b, &q, q.zeros)) : q.codes,
+           scales = otc_widen(b, q.scales);
+  return otc_cast(b, otc_mul(b, otc_cast(b, levels, scales->dtype), spread(b, &q, scales)), type);
+}
+
 static otc_expr dequantize(otc_builder *b) {
-  otc_quantised q = node_parameters(b, otc_input(b, 1));
-  return otc_dequantize(b, &q, otc_attr_dtype(b, "output_dtype", q.scales->dtype));
+  otc_quantised q = node_parameters(b, node_scales(b));
+  otc_dtype codes = otc_input_type(b, 0), type = otc_attr_dtype(b, "output_dtype", q.scales->dtype);
+  if (q.zeros && otc_input_type(b, 2) != codes)
+    otc_refuse(b, "expected a zero point of type %s, got %s", otc_dtypes[codes].name,
+               otc_dtypes[otc_input_type(b, 2)].name);
+  if (!otc_is_small(codes)) return otc_dequantize(b, &q, type);
+  if (!can_be_codes(codes)) otc_refuse(b, "the quantised input cannot have type %s", otc_dtypes[codes].name);
+  if (otc_is_float(codes)) return dequantize_floats(b, &q, type);
+  q.bits = otc_dtype_bits(codes);
+  return otc_dequantize(b, &q, type);
 }
 
 const otc_op otc_quantization_ops[] = {

@@ -46,6 +46,8 @@ double otc_attr_float(otc_builder *b, const char *name, float fallback);
 int otc_attr_choice(otc_builder *b, const char *name, const char *choices);
 /* The attribute is required if `fallback` is OTC_NO_DTYPE. */
 otc_dtype otc_attr_dtype(otc_builder *b, const char *name, otc_dtype fallback);
+/* The same, but it may be a small type. */
+otc_dtype otc_attr_any_dtype(otc_builder *b, const char *name, otc_dtype fallback);
 otc_ints otc_attr_ints(otc_builder *b, const char *name);
 /* The attribute "axis", counted from the front. */
 int otc_attr_axis(otc_builder *b, int64_t fallback, int rank);

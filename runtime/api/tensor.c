@@ -3,6 +3,7 @@
 #include "base/compare.h"
 #include "base/npy.h"
 #include "base/replacement.h"
+#include "base/small_types.h"
 #include "graph/onnx/tensor_proto.h"
 #include <ctype.h>
 #include <errno.h>
@@ -92,17 +93,16 @@ otc_status otc_tensor_read_memory(const void *data, size_t size, DLManagedTensor
   return hand_over(&tensor, "", out);
 }
 
-static void print_tensor(FILE *file, const char *path, const char *name, const otc_tensor *tensor) {
-  if (has_extension(path, ".npy"))
-    otc_npy_write(file, tensor);
-  else
-    otc_proto_write_file(file, name, tensor);
+static otc_status print_tensor(FILE *file, const char *path, const char *name, const otc_tensor *tensor) {
+  if (!has_extension(path, ".npy")) return otc_proto_write_file(file, name, tensor);
+  otc_npy_write(file, tensor);
+  return OTC_OK;
 }
 
 static otc_status write_dense(const char *path, const char *name, const otc_tensor *tensor) {
   otc_replacement file = {0};
   otc_status status = otc_begin_output(&file, path);
-  if (!status) print_tensor(file.stream, path, name, tensor);
+  if (!status) status = print_tensor(file.stream, path, name, tensor);
   if (!status) status = otc_commit_replacement(&file);
   otc_end_replacement(&file);
   return status;
@@ -159,7 +159,8 @@ static otc_status parse_float(otc_dtype dtype, const char *text, otc_scalar *val
   freelocale(plain);
   if (end == text || *end || isspace((unsigned char)*text))
     return otc_fail("expected a number, got '%s'", text);
-  if (isinf(otc_cast_scalar(*value, OTC_F64, dtype).f) && !written_as_infinity)
+  if (otc_is_small(dtype) ? !otc_small_float_spans(dtype, value->f)
+                          : isinf(otc_cast_scalar(*value, OTC_F64, dtype).f) && !written_as_infinity)
     return otc_fail("%s is outside the range of %s", text, otc_dtypes[dtype].name);
   return OTC_OK;
 }
@@ -183,6 +184,7 @@ otc_status otc_tensor_parse(DLDataType type, const char *text, DLManagedTensor *
 
 static bool survives(otc_scalar value, otc_dtype from, otc_dtype to) {
   otc_scalar converted = otc_cast_scalar(value, from, to);
+  if (otc_is_float(from) && otc_is_small(to)) return otc_small_float_spans(to, value.f);
   if (otc_is_float(from)) return !isinf(converted.f) || isinf(value.f);
   return converted.i == value.i && (value.i >= 0 || otc_is_unsigned(from) == otc_is_unsigned(to));
 }

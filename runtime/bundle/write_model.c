@@ -1,6 +1,7 @@
 /* Writes the model's message, with its large tensors outside it. */
 #include "runtime/bundle/writer.h"
 
+#include "base/small_types.h"
 #include "graph/onnx/exact_reads.h"
 #include "graph/onnx/tensor_proto.h"
 #include "graph/onnx/wire.h"
@@ -66,6 +67,7 @@ static otc_status rewrite_tensor(rewriter *r, Onnx__TensorProto *proto, derivabi
   if (otc_proto_tensor_obstacle(&r->storage.arena, before.data_type, before.n_dims)) return OTC_OK;
   otc_tensor tensor;
   OTC_TRY(otc_proto_read_tensor(&r->storage, &before, &tensor));
+  tensor = otc_as_stored_bytes(&tensor);
   size_t bytes = otc_tensor_bytes(&tensor);
   if (otc_is_deferred(r->e->model, tensor.data)) {
     OTC_TRY(add_deferred_original(r->e, &tensor, may_derive));

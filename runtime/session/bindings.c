@@ -64,6 +64,8 @@ static bool fits(const otc_port *port, const otc_tensor *tensor) {
 }
 
 otc_status otc_require_fit(const otc_port *port, const otc_tensor *tensor) {
+  if (!port->type.bits && otc_is_small(tensor->dtype))
+    return otc_fail("it was given %s, which the model must declare", otc_dtypes[tensor->dtype].name);
   if (fits(port, tensor)) return OTC_OK;
   otc_text declared = {0};
   otc_text_printf(&declared, "%s%s", port->type.bits ? otc_type_name(port->type) : "",
@@ -85,6 +87,7 @@ otc_status otc_require_fit(const otc_port *port, const otc_tensor *tensor) {
 void otc_bind_feed(otc_bindings *bindings, int input, otc_feed feed) {
   free(bindings->random[input].data);
   otc_release_feed(&bindings->feeds[input]);
+  feed.tensor.dtype = otc_graph_type(feed.tensor.dtype);
   bindings->feeds[input] = feed;
   bindings->random[input] = (otc_random_input){0};
   bindings->strided[input].is_strided = bindings->strided[input].is_state = false;
@@ -226,7 +229,10 @@ void otc_fill_random_inputs(otc_bindings *bindings, const otc_executed_steps *st
     otc_random_input *random = &bindings->random[i];
     if (!random->data) continue;
     bindings->feeds[i].tensor.data = random->data;
-    if (limits && !random->filled) otc_fill_randomly(limits[i], random->seed, &bindings->feeds[i].tensor);
+    otc_tensor declared = bindings->feeds[i].tensor;
+    otc_dtype small_type = bindings->model->tensors.at[bindings->model->inputs.at[i].tensor].small_type;
+    if (small_type) declared.dtype = small_type;
+    if (limits && !random->filled) otc_fill_randomly(limits[i], random->seed, &declared);
     random->filled = true;
   }
   otc_arena_release(&scratch);

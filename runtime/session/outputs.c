@@ -7,8 +7,17 @@
 
 otc_outputs otc_outputs_for(otc_engine *engine, const otc_model *model, otc_arena *arena) {
   otc_outputs outputs = {engine, model->outputs.count, OTC_NEW(arena, otc_output, model->outputs.count)};
-  for (int i = 0; i < outputs.count; i++) outputs.at[i].carried_to = -1;
+  for (int i = 0; i < outputs.count; i++) {
+    outputs.at[i].carried_to = -1;
+    outputs.at[i].small_type = model->tensors.at[model->outputs.at[i].tensor].small_type;
+  }
   return outputs;
+}
+
+/* A result with the type that the caller sees. */
+static otc_tensor as_shown(const otc_output *output, otc_tensor result) {
+  if (output->small_type) result.dtype = output->small_type;
+  return result;
 }
 
 static void show(const otc_outputs *outputs, otc_output *output, otc_feed contents, void *copy) {
@@ -18,6 +27,7 @@ static void show(const otc_outputs *outputs, otc_output *output, otc_feed conten
   output->copy = copy;
   output->needs_dense_copy = false;
   output->view = otc_tensor_to_dlpack(&output->contents.tensor);
+  if (output->small_type) output->view.dtype = otc_dtype_to_dlpack(output->small_type);
   if (contents.tensor.data || !contents.resident) return;
   output->view.data = contents.resident;
   output->view.device = (DLDevice){kDLCUDA, outputs->engine->device->ordinal};
@@ -81,9 +91,10 @@ otc_status otc_bind_output(otc_outputs *outputs, const otc_model *model, const c
 
 static otc_status require_room(const otc_output *output, const otc_tensor *result, const char *name) {
   const otc_tensor *bound = &output->bound.tensor;
-  if (!output->is_bound || (bound->dtype == result->dtype && otc_shape_equal(&bound->shape, &result->shape)))
+  otc_dtype type = as_shown(output, *result).dtype;
+  if (!output->is_bound || (bound->dtype == type && otc_shape_equal(&bound->shape, &result->shape)))
     return OTC_OK;
-  return otc_fail("output '%s' is %s%s, but it is bound to %s%s", name, otc_dtypes[result->dtype].name,
+  return otc_fail("output '%s' is %s%s, but it is bound to %s%s", name, otc_dtypes[type].name,
                   otc_shape_text(&result->shape).text, otc_dtypes[bound->dtype].name,
                   otc_shape_text(&bound->shape).text);
 }
@@ -253,10 +264,10 @@ otc_status otc_bind_carried(const otc_outputs *outputs, otc_bindings *bindings) 
   const otc_model *model = bindings->model;
   for (int i = 0; i < outputs->count; i++) {
     int input = outputs->at[i].carried_to;
-    if (input >= 0)
-      OTC_TRY(otc_require_fit(&model->inputs.at[input].port, &outputs->at[i].contents.tensor),
-              "carrying output '%s' to input '%s'", model->outputs.at[i].port.name,
-              model->inputs.at[input].port.name);
+    if (input < 0) continue;
+    otc_tensor shown = as_shown(&outputs->at[i], outputs->at[i].contents.tensor);
+    OTC_TRY(otc_require_fit(&model->inputs.at[input].port, &shown), "carrying output '%s' to input '%s'",
+            model->outputs.at[i].port.name, model->inputs.at[input].port.name);
   }
   for (const otc_output *output = outputs->at; output < OTC_END(*outputs); output++)
     if (output->carried_to >= 0)

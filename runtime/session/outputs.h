@@ -8,9 +8,10 @@ typedef struct {
   otc_feed next;     /* what a run that is under way makes of it */
   void *copy;        /* its own host memory, or NULL */
   DLTensor view;
-  int carried_to;      /* an input, or -1 */
-  otc_block *turns[2]; /* that it is then computed into */
-  bool is_state;       /* its contents were updated in place, and have `growing_axis` outermost */
+  otc_dtype small_type; /* whose codes the contents are, or OTC_NO_DTYPE */
+  int carried_to;       /* an input, or -1 */
+  otc_block *turns[2];  /* that it is then computed into */
+  bool is_state;        /* its contents were updated in place, and have `growing_axis` outermost */
   int growing_axis;
   bool needs_dense_copy; /* for `view` */
   bool is_bound;

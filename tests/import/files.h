@@ -13,7 +13,7 @@
   .n_##field = sizeof((type[]){__VA_ARGS__}) / sizeof(type), .field = (type[]) { __VA_ARGS__ }
 #define OPTIONAL(field, value) .has_##field = true, .field = (value)
 
-enum { FLOAT = 1, INT8 = 3, INT64 = 7, STRING = 8, FLOAT8E5M2 = 19 }; /* TensorProto.DataType */
+enum { FLOAT = 1, INT8 = 3, INT64 = 7, STRING = 8, COMPLEX64 = 14 }; /* TensorProto.DataType */
 
 #define TENSOR(label, type, ...)                                                                             \
   MESSAGE(TensorProto, tensor_proto, .name = (label), OPTIONAL(data_type, type), __VA_ARGS__)

@@ -109,8 +109,8 @@ static void broken_graphs_are_refused(void **state) {
 static void every_unsupported_node_is_listed(void **state) {
   (void)state;
   otc_model *model = expect_loaded(BARE_MODEL(
-      BARE_GRAPH(INPUTS(VALUE("x"), VALUE("unused", TYPED(STRING))), OUTPUTS(VALUE("y", TYPED(FLOAT8E5M2))),
-                 INITIALIZERS(TENSOR("w", FLOAT8E5M2, RAW("\0")), TENSOR("spare", STRING),
+      BARE_GRAPH(INPUTS(VALUE("x"), VALUE("unused", TYPED(STRING))), OUTPUTS(VALUE("y", TYPED(COMPLEX64))),
+                 INITIALIZERS(TENSOR("w", COMPLEX64, RAW("\0")), TENSOR("spare", STRING),
                               TENSOR("deep", INT8, DIMS(1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1), RAW("\0"))),
                  NODES(COPY("a", "x", .domain = "ai.onnx"), NODE("b", "Frobnicate", FROM("a")),
                        COPY("c", "x", .domain = "com.example"), COPY("d", "w"), COPY("e", "deep"),
@@ -124,11 +124,11 @@ static void every_unsupported_node_is_listed(void **state) {
   const otc_unsupported expected[] = {
       {"Frobnicate_1", "Frobnicate", "the operator is not supported"},
       {"Identity_2", "Identity", "domain 'com.example'"},
-      {"Identity_3", "Identity", "input 'w' has type FLOAT8E5M2"},
+      {"Identity_3", "Identity", "input 'w' has type COMPLEX64"},
       {"Identity_4", "Identity", "input 'deep' has rank 13"},
       {"Block_5/Twiddle_0", "Twiddle", "the operator is not supported"},
       {"Constant_6", "Constant", "attribute 'value' has type STRING"},
-      {"Identity_7", "Identity", "output 'y' has type FLOAT8E5M2"},
+      {"Identity_7", "Identity", "output 'y' has type COMPLEX64"},
       {"unused", "graph input", "'unused' has type STRING"},
   };
   for (size_t i = 0; i < OTC_COUNT(expected); i++) {
