@@ -1,8 +1,9 @@
 """GatherBlockQuantized gives what ONNX Runtime gives."""
 
+import ml_dtypes
 import numpy as np
 import pytest
-from ops.harness import Row, Stored, fed, name_rows, run_directories, u8, uniform
+from ops.harness import Row, Stored, f32, fed, name_rows, run_directories, u8, uniform
 
 PICKS = fed([[4, 0, -1], [2, 2, 1]])
 
@@ -28,12 +29,38 @@ def of_bytes(bits, shape, block, zeros, indices=PICKS, dtype=np.float32):
     )
 
 
+def of_small_type(dtype, shape, axes, zeros=False, block=16, scales=None, indices=PICKS):
+    low = 0 if dtype is ml_dtypes.uint4 else -8
+    blocks = list(shape)
+    blocks[axes[1]] = -(-shape[axes[1]] // block) if block else 1
+    return gather(
+        f32(*shape, low=low, high=low + 16).astype(dtype),
+        indices,
+        uniform(np.float32, *(scales or blocks)),
+        f32(*blocks, low=low, high=low + 16).astype(dtype) if zeros else None,
+        block_size=block,
+        gather_axis=axes[0],
+        quantize_axis=axes[1],
+    )
+
+
 ROWS = name_rows(
     [
         *(of_bytes(bits, (9, 96), 32, zeros) for bits in (2, 4, 8) for zeros in (False, True)),
         of_bytes(4, (5, 3, 40), 16, True, dtype=np.float16),
         of_bytes(4, (5, 32), 16, True, fed([5, -6, -5, 2**31 - 1], np.int32)),
         of_bytes(8, (5, 32), 32, False, fed(3)),
+        of_small_type(ml_dtypes.int4, (40, 64), (0, 1)),
+        of_small_type(ml_dtypes.uint4, (40, 64), (0, 1)),
+        of_small_type(ml_dtypes.int4, (35, 33), (0, 1), zeros=True),
+        of_small_type(ml_dtypes.uint4, (35, 33), (1, 0), zeros=True),
+        of_small_type(ml_dtypes.int4, (3, 37, 11), (1, 1), zeros=True, indices=fed([36, -20, 3, 37])),
+        of_small_type(ml_dtypes.int4, (3, 5, 21), (-2, -1), zeros=True, indices=fed(-1)),
+        of_small_type(ml_dtypes.uint4, (37, 1), (0, 0), zeros=True, indices=fed([36, 15, 16])),
+        of_small_type(ml_dtypes.float8_e4m3fn, (9, 40), (0, 1)),
+        of_small_type(ml_dtypes.float8_e5m2, (9, 40), (0, 1), block=0, scales=(1, 1)),
+        of_small_type(ml_dtypes.float8_e4m3fnuz, (20, 6, 3), (1, 0), scales=(2, 6, 1)),
+        of_small_type(ml_dtypes.float4_e2m1fn, (40, 33), (0, 1), block=0),
     ]
 )
 
@@ -52,3 +79,24 @@ def test_results(folder, device, step):
     report = run_directories([folder / name for name in names], device)
     assert {name: case["error"] for name, case in report.items() if not case["passed"]} == {}
     assert len(report) == len(names)
+
+
+SCALES = uniform(np.float32, 5, 2)
+BYTES = {"block_size": 16, "bits": 4}
+REFUSALS = {
+    gather(u8(5, 16), PICKS, SCALES[:4], **BYTES): "'scales': expected shape [5,2]",
+    gather(u8(5, 16), PICKS, SCALES, u8(5, 2), **BYTES): "'zero_points': expected shape [5,1]",
+    gather(u8(5, 16), PICKS, SCALES, gather_axis=1, **BYTES): "gathered along its first axis",
+    gather(u8(5, 16), PICKS, SCALES, block_size=24): "expected a power of 2",
+    gather(u8(5, 16), PICKS, SCALES, block_size=16, bits=3): "expected 2, 4 or 8",
+    gather(uniform(np.int8, 5, 32), PICKS, SCALES, **BYTES): "'data': expected uint8",
+    gather(uniform(ml_dtypes.int4, 5, 32), PICKS, SCALES, u8(5, 2), **BYTES): "expected int4, got uint8",
+}
+
+
+def test_refusals(tmp_path):
+    for i, row in enumerate(REFUSALS):
+        row.write(tmp_path / str(i), [SCALES])
+    report = run_directories(tmp_path.iterdir(), "ref")
+    for i, message in enumerate(REFUSALS.values()):
+        assert message in report[str(i)]["error"]
