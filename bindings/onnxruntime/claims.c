@@ -57,6 +57,16 @@ static bool has_seeded_node(const Onnx__GraphProto *graph) {
   return false;
 }
 
+/* ONNX Runtime packs the elements of such a tensor, while a port has a byte for each. */
+static bool has_packed_port(const otc_model *model) {
+  const otc_port *port;
+  for (size_t i = 0; (port = otc_model_input(model, i)); i++)
+    if (port->type.bits % 8) return true;
+  for (size_t i = 0; (port = otc_model_output(model, i)); i++)
+    if (port->type.bits % 8) return true;
+  return false;
+}
+
 static void ask_library(claims *c, size_t position) {
   otc_ep_arena arena;
   otc_ep_arena_init(&arena);
@@ -69,6 +79,8 @@ static void ask_library(claims *c, size_t position) {
   if (status) leave(c, position, ort->GetErrorMessage(status));
   if (unsupported)
     leave(c, position, unsupported->reason);
+  else if (!status && has_packed_port(model))
+    leave(c, position, "only its constants can have fewer than 8 bits");
   else if (!status && has_seeded_node(proto->graph))
     leave(c, position, "with its own seed, concurrent runs would draw the same numbers");
   ort->ReleaseStatus(status);

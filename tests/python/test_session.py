@@ -126,10 +126,17 @@ def test_inputs_in_any_layout(a):
 @pytest.mark.parametrize(
     "dtype",
     [bool, np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
-    + [np.float16, ml_dtypes.bfloat16, np.float32, np.float64],
+    + [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
+    + [
+        ml_dtypes.int4,
+        ml_dtypes.uint2,
+        ml_dtypes.float8_e4m3fn,
+        ml_dtypes.float8_e8m0fnu,
+        ml_dtypes.float4_e2m1fn,
+    ],
 )
 def test_each_type(dtype):
-    x = A.astype(dtype)
+    x = A.astype(np.int8).astype(dtype) if "int" in np.dtype(dtype).name else A.astype(dtype)
     name = helper.TensorProto.DataType.Name(helper.np_dtype_to_tensor_dtype(x.dtype)).lower()
     session = session_of(f"g ({name}[4, 3] x) => ({name}[3, 4] y) {{ y = Transpose(x) }}", "ref")
     assert_array_equal(session.run(None, {"x": x})[0], x.T, strict=True)

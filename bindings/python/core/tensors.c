@@ -3,11 +3,18 @@
 
 enum { ALIGNMENT = 64 }; /* at which the library computes an output in place */
 
+/* The library reads a byte for each element. */
+static DLTensor *unless_packed(DLTensor *tensor, uint64_t flags) {
+  if (tensor->dtype.bits >= 8 || flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) return tensor;
+  PyErr_SetString(error_type, "a tensor of under 8 bits must have a byte for each element, not be packed");
+  return NULL;
+}
+
 /* The capsule is not marked as used, so its own destructor releases the tensor. */
 DLTensor *tensor_in(PyObject *capsule, bool for_writing) {
   if (!PyCapsule_IsValid(capsule, "dltensor_versioned")) {
     DLManagedTensor *managed = PyCapsule_GetPointer(capsule, "dltensor");
-    return managed ? &managed->dl_tensor : NULL;
+    return managed ? unless_packed(&managed->dl_tensor, 0) : NULL;
   }
   DLManagedTensorVersioned *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
   if (managed->version.major != DLPACK_MAJOR_VERSION)
@@ -16,7 +23,7 @@ DLTensor *tensor_in(PyObject *capsule, bool for_writing) {
   else if (for_writing && managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED))
     PyErr_SetString(error_type, "a tensor in `out` is read-only");
   else
-    return &managed->dl_tensor;
+    return unless_packed(&managed->dl_tensor, managed->flags);
   return NULL;
 }
 
@@ -24,11 +31,15 @@ bool is_on_gpu(const DLTensor *tensor) {
   return tensor->device.device_type == kDLCUDA || tensor->device.device_type == kDLCUDAManaged;
 }
 
-PyObject *core_retype_as_bfloat16(PyObject *Py_UNUSED(module), PyObject *arguments) {
+PyObject *core_retype(PyObject *Py_UNUSED(module), PyObject *arguments) {
   PyObject *capsule;
-  DLTensor *tensor = PyArg_ParseTuple(arguments, "O", &capsule) ? tensor_in(capsule, false) : NULL;
-  if (!tensor) return NULL;
-  tensor->dtype.code = kDLBfloat;
+  unsigned char code, bits;
+  DLManagedTensorVersioned *managed = PyArg_ParseTuple(arguments, "Obb", &capsule, &code, &bits)
+                                          ? PyCapsule_GetPointer(capsule, "dltensor_versioned")
+                                          : NULL;
+  if (!managed) return NULL;
+  managed->dl_tensor.dtype = (DLDataType){code, bits, 1};
+  if (bits < 8) managed->flags |= DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
   return Py_NewRef(capsule);
 }
 
@@ -48,7 +59,7 @@ PyObject *describe_tensor(const DLTensor *tensor) {
 
 /* NumPy's own memory is aligned only to 16 bytes. */
 PyObject *new_array(DLTensor *tensor, size_t *bytes) {
-  *bytes = tensor->dtype.bits / 8;
+  *bytes = (tensor->dtype.bits + 7) / 8;
   for (int axis = 0; axis < tensor->ndim; axis++) *bytes *= (size_t)tensor->shape[axis];
   PyObject *memory = PyByteArray_FromStringAndSize(NULL, 0);
   if (!memory || PyByteArray_Resize(memory, (Py_ssize_t)*bytes + ALIGNMENT)) return kept_if(false, memory);

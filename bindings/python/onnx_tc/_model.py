@@ -9,7 +9,17 @@ from typing import NamedTuple, TypeAlias
 from . import _core
 
 Path: TypeAlias = str | os.PathLike[str]
-ONNX_TYPE_NAMES = {"float32": "float", "float64": "double", None: "undefined"}
+ONNX_TYPE_NAMES = {
+    "float32": "float",
+    "float64": "double",
+    None: "undefined",
+    "float8_e4m3fn": "float8e4m3fn",
+    "float8_e4m3fnuz": "float8e4m3fnuz",
+    "float8_e5m2": "float8e5m2",
+    "float8_e5m2fnuz": "float8e5m2fnuz",
+    "float8_e8m0fnu": "float8e8m0",
+    "float4_e2m1fn": "float4e2m1",
+}
 
 
 @dataclass

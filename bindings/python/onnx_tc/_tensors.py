@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-import ml_dtypes
+import ml_dtypes  # noqa: F401  (it teaches NumPy the names below)
 import numpy as np
 
 from . import _core
@@ -15,6 +15,21 @@ GPU_DEVICE_TYPES = (2, 13)  # DLPack's kDLCUDA and kDLCUDAManaged
 DEFAULT_STREAM = 0
 DLPACK_DEFAULT_STREAM = 1  # the protocol forbids 0
 VERSION = (1, 0)  # the first that can describe a read-only array
+
+# DLPack's code and bits for the types that NumPy cannot export.
+EXTRA_TYPES = {
+    "bfloat16": (4, 16),
+    "int4": (0, 4),
+    "uint4": (1, 4),
+    "int2": (0, 2),
+    "uint2": (1, 2),
+    "float8_e4m3fn": (10, 8),
+    "float8_e4m3fnuz": (11, 8),
+    "float8_e5m2": (12, 8),
+    "float8_e5m2fnuz": (13, 8),
+    "float8_e8m0fnu": (14, 8),
+    "float4_e2m1fn": (17, 4),
+}
 
 
 def is_torch(value: object) -> bool:
@@ -52,8 +67,9 @@ def as_array(value: object, dtype: str | None) -> np.ndarray[Any, Any]:
 def _from_array(array: np.ndarray[Any, Any], for_writing: bool) -> object:
     if isinstance(array, np.ma.MaskedArray):
         raise TypeError("a masked array would lose its mask")
-    if array.dtype == ml_dtypes.bfloat16:
-        return _core.retype_as_bfloat16(_from_array(array.view(np.uint16), for_writing))
+    extra = EXTRA_TYPES.get(array.dtype.type.__name__)
+    if extra and array.dtype.isnative:
+        return _core.retype(_from_array(array.view(f"u{array.itemsize}"), for_writing), *extra)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"NumPy's type {array.dtype} is not supported")
     if not for_writing and not (array.dtype.isnative and array.flags.aligned):

@@ -32,4 +32,7 @@ class Memory:
             return result
         if result.dtype.name == "bfloat16":
             return torch.from_numpy(result.view(np.int16)).view(torch.bfloat16).to(self.device)
+        if result.dtype.name.startswith("float8"):
+            codes = torch.from_numpy(result.view(np.uint8))
+            return codes.view(getattr(torch, result.dtype.name)).to(self.device)
         return torch.from_numpy(result).to(self.device)
