@@ -8,9 +8,8 @@ otc_expr otc_quantisation_parameter(otc_builder *b, otc_expr x) { return x ? otc
 
 /* Checks a scale or zero point against x, and gives one number rank 0. */
 static otc_expr parameter_for(otc_builder *b, const otc_quantised *q, const char *name, otc_expr values) {
-  if (!values) return NULL;
   if (!q->block && otc_size_equal(otc_count(values), 1))
-    return otc_quantisation_parameter(b, otc_reshape(b, values, &(otc_shape){0}));
+    return otc_as_argument(b, otc_reshape(b, values, &(otc_shape){0}));
   int axis = otc_axis(b, q->axis, q->codes->shape.rank);
   otc_shape shape = q->block ? q->codes->shape : (otc_shape){1, {q->codes->shape.dims[axis]}};
   if (q->block) shape.dims[axis] = otc_size_ceil_div(shape.dims[axis], q->block);
@@ -20,7 +19,7 @@ static otc_expr parameter_for(otc_builder *b, const otc_quantised *q, const char
 
 static otc_quantised checked(otc_builder *b, otc_quantised q, const char *scale_name, const char *zero_name) {
   q.scales = parameter_for(b, &q, scale_name, q.scales);
-  q.zeros = parameter_for(b, &q, zero_name, q.zeros);
+  if (q.zeros) q.zeros = parameter_for(b, &q, zero_name, q.zeros);
   if (q.axis < 0) q.axis += q.codes->shape.rank;
   return q;
 }
@@ -45,7 +44,7 @@ static otc_expr node_scales(otc_builder *b) {
   otc_dtype type = otc_input_type(b, 1);
   if (otc_is_small(type) && type != OTC_F8E8M0)
     otc_refuse(b, "a scale cannot have type %s", otc_dtypes[type].name);
-  return otc_decoded_input(b, 1);
+  return otc_from_codes(b, otc_input(b, 1), type);
 }
 
 static bool can_be_codes(otc_dtype type) {

@@ -116,11 +116,21 @@ otc_status otc_bundle_open(otc_file_span file, otc_model *model, otc_file_span *
   return OTC_OK;
 }
 
+/* A case holds the types that the graph gives its inputs. */
+static void show_small_types(const otc_model *model, const otc_bundle_case *c) {
+  for (int i = 0; i < model->inputs.count; i++) {
+    const otc_model_port *input = &model->inputs.at[i];
+    if (model->tensors.at[input->tensor].small_type && c->inputs[i].tensor.dtype == OTC_U8)
+      ((DLTensor *)c->shown.inputs[i])->dtype = input->port.type;
+  }
+}
+
 otc_status otc_bundle_list_programs(const otc_model *model) {
   otc_bundle *bundle = model->shared->bundle;
   if (!bundle) return OTC_OK;
   for (const otc_bundle_case *c = bundle->cases.at; c < OTC_END(bundle->cases); c++) {
     OTC_EXPECT(c->message->n_inputs == (size_t)model->inputs.count, "case");
+    show_small_types(model, c);
     const Otcb__Program *migrated = otc_migrate_case(&bundle->arena, model, c->message);
     if (migrated) OTC_PUSH(&bundle->arena, bundle->programs, {c->target, migrated});
   }

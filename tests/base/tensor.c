@@ -64,7 +64,7 @@ TEST(dlpack_views) {
   assert_fails(otc_tensor_from_dlpack(&given, &view), "no data");
   given.ndim = OTC_MAX_RANK + 1;
   assert_fails(otc_tensor_from_dlpack(&given, &view), "rank 13");
-  given.dtype.bits = 4;
+  given.dtype.bits = 3;
   assert_fails(otc_tensor_from_dlpack(&given, &view), "not supported");
   given.device.device_type = kDLCUDA;
   assert_fails(otc_tensor_from_dlpack(&given, &view), "not in host memory");

@@ -265,6 +265,12 @@ def test_outputs_are_written_packed(tmp_path):
     assert "does not fit in int4" in refusal(*arguments)
 
 
+def test_a_bundle_shows_the_declared_type(tmp_path):
+    onnx.save(model_of("g (int4[5] x) => (y) { y = Cast<to = 1>(x) }"), tmp_path / "model.onnx")
+    done = onnx_tc("export", tmp_path / "model.onnx", "--device", "cpu", "-o", tmp_path / "model.otc")
+    assert "x: int4[5]" in done.stdout
+
+
 # ---- Refusals ----
 
 W = finite(ml_dtypes.int4, 5)
@@ -287,6 +293,15 @@ REFUSALS = {
 def test_other_uses_are_refused(tmp_path, nodes):
     onnx.save(model_of(f"g (float[5] x) => (y) {{ {nodes} }}", w=W), tmp_path / "model.onnx")
     assert REFUSALS[nodes] in refusal("run", tmp_path / "model.onnx", "--device", "ref")
+
+
+def test_declarations_must_agree(tmp_path):
+    for text, message in {
+        "g (uint8[5] w) => (y) { y = Abs(w) }": "'w' has type int4, but the input of that name does not",
+        "g (uint8[5] x) => (int4[5] y) { y = Abs(x) }": "'y' is declared as int4, but has another type",
+    }.items():
+        onnx.save(model_of(text, w=W), tmp_path / "model.onnx")
+        assert message in refusal("run", tmp_path / "model.onnx", "--device", "ref")
 
 
 @pytest.mark.parametrize(

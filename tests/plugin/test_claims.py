@@ -1,5 +1,6 @@
 """Which nodes the plugin takes, and in how many partitions."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from graphs import agrees, floats, model, needs_plugin, session
@@ -61,6 +62,18 @@ def test_string_operator_is_left():
     )
     feeds = {"words": np.array(["12", "a"], object), "x": floats(2)}
     assert agrees(source, feeds) == (1, ["RegexFullMatch"])
+
+
+def test_only_constants_may_be_packed():
+    source = model(
+        """g (float[5] x) => (float[5] y) {
+        a = DequantizeLinear(w, s) b = Add(a, x) q = QuantizeLinear(b, s, z) y = DequantizeLinear(q, s, z) }""",
+        opset=21,
+        w=np.array([-8, -1, 0, 3, 7], ml_dtypes.int4),
+        s=np.array(0.5, np.float32),
+        z=np.array(1, ml_dtypes.int4),
+    )
+    assert agrees(source, {"x": floats(5)}) == (1, ["DequantizeLinear", "QuantizeLinear"])
 
 
 def test_sequence_never_crosses():

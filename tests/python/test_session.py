@@ -136,7 +136,7 @@ def test_inputs_in_any_layout(a):
     ],
 )
 def test_each_type(dtype):
-    x = A.astype(np.int8).astype(dtype) if "int" in np.dtype(dtype).name else A.astype(dtype)
+    x = A.astype(np.int8).astype(dtype)
     name = helper.TensorProto.DataType.Name(helper.np_dtype_to_tensor_dtype(x.dtype)).lower()
     session = session_of(f"g ({name}[4, 3] x) => ({name}[3, 4] y) {{ y = Transpose(x) }}", "ref")
     assert_array_equal(session.run(None, {"x": x})[0], x.T, strict=True)
