@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from ops.harness import Row, Stored, f32, fed, name_rows, run_directories, u8, uniform
 
@@ -79,6 +80,20 @@ def test_results(folder, device, step):
     report = run_directories([folder / name for name in names], device)
     assert {name: case["error"] for name, case in report.items() if not case["passed"]} == {}
     assert len(report) == len(names)
+
+
+def test_any_number_of_indices(tmp_path):
+    counts = (1, 6, 23)
+    rows = [of_small_type(ml_dtypes.int4, (35, 33), (0, 1), True, indices=np.arange(n)[None]) for n in counts]
+    for count, row in zip(counts, rows, strict=True):
+        row.write(tmp_path / str(count), row.expected())
+        if count > 1:
+            (tmp_path / f"{count}/test_data_set_0").rename(tmp_path / f"1/test_data_set_{count}")
+    model = rows[0].model()
+    for dim, name in zip(model.graph.input[0].type.tensor_type.shape.dim, ("batch", "length"), strict=True):
+        dim.dim_param = name
+    onnx.save(model, tmp_path / "1/model.onnx")
+    assert run_directories([tmp_path / "1"], "cpu")["1"]["passed"]
 
 
 SCALES = uniform(np.float32, 5, 2)

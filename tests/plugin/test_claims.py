@@ -67,7 +67,8 @@ def test_string_operator_is_left():
 def test_only_constants_may_be_packed():
     source = model(
         """g (float[5] x) => (float[5] y) {
-        a = DequantizeLinear(w, s) b = Add(a, x) q = QuantizeLinear(b, s, z) y = DequantizeLinear(q, s, z) }""",
+        a = DequantizeLinear(w, s) b = Add(a, x)
+        q = QuantizeLinear(b, s, z) y = DequantizeLinear(q, s, z) }""",
         opset=21,
         w=np.array([-8, -1, 0, 3, 7], ml_dtypes.int4),
         s=np.array(0.5, np.float32),
