@@ -98,6 +98,19 @@ const otc_exported *otc_model_exported(const otc_model *model, size_t index);
  * NULL if there is none, or more than one. */
 const otc_port *otc_model_past_of(const otc_model *model, size_t output);
 
+typedef struct {
+  const otc_model *original;     /* lives as long as the quantised model */
+  size_t matrices;               /* that were quantised; it may be 0 */
+  int64_t original_bytes, bytes; /* of all stored tensors, in the original and here */
+} otc_quantisation;
+
+/* Makes a model whose MatMul and Gemm nodes read their float weights as "int8" or "int4", in blocks of 32
+ * with a scale each. Either model may be freed first, but the bytes of otc_model_load_memory must outlive
+ * both. A bundle is refused. */
+otc_status otc_model_quantise(const otc_model *model, const char *weights, otc_model **out);
+/* NULL unless the model comes from that function. */
+const otc_quantisation *otc_model_quantisation(const otc_model *model);
+
 /* ---- Sessions ---- */
 
 typedef struct otc_session otc_session;

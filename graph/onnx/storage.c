@@ -85,6 +85,7 @@ otc_status otc_storage_alloc(otc_storage *storage, size_t bytes, void **out) {
 }
 
 void otc_storage_release(otc_storage *storage) {
+  if (storage->borrows_files) storage->files.count = 0;
   for (int i = 0; i < storage->files.count; i++) otc_snapshot_release(&storage->files.at[i].snapshot);
   for (int i = 0; i < storage->buffers.count; i++) free(storage->buffers.at[i]);
   otc_arena_release(&storage->arena);

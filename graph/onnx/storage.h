@@ -22,6 +22,7 @@ typedef struct otc_model_storage {
   otc_file_span message;          /* that the model was read from */
   bool is_mostly_evicted;         /* as an ONNX model is, whose weights are laid out anew */
   OTC_LIST(otc_loaded_file) files;
+  bool borrows_files; /* from a storage that outlives it */
   otc_table span_by_path, path_by_location;
   const struct otc_model_storage *first_reader; /* of the same message, whose copies of files still hold */
   OTC_LIST(void *) buffers;

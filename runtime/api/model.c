@@ -1,6 +1,8 @@
 /* The public functions on models. */
-#include "graph/comprehension/model.h"
+#include "runtime/api/model.h"
+
 #include "base/stack.h"
+#include "graph/comprehension/model.h"
 #include "graph/onnx/file_type_hints.h"
 #include "graph/onnx/import.h"
 #include "runtime/bundle/bundle.h"
@@ -8,6 +10,15 @@
 #include <string.h>
 
 const char *otc_version(void) { return OTC_VERSION; }
+
+otc_model *otc_empty_model(void) {
+  otc_model *model = calloc(1, sizeof *model);
+  if (!model) return NULL;
+  model->storage = OTC_NEW(&model->arena, otc_storage, 1);
+  model->shared = OTC_NEW(&model->arena, struct otc_model_shared, 1);
+  pthread_mutex_init(&model->shared->lock, NULL);
+  return model;
+}
 
 /* A file at `path`, or else `bytes`. */
 typedef struct {
@@ -21,9 +32,6 @@ typedef struct {
 static otc_status read_source(void *context) {
   source from = *(source *)context;
   otc_model *model = from.model;
-  model->storage = OTC_NEW(&model->arena, otc_storage, 1);
-  model->shared = OTC_NEW(&model->arena, struct otc_model_shared, 1);
-  pthread_mutex_init(&model->shared->lock, NULL);
   model->storage->is_mostly_evicted = !otc_is_bundle(from.bytes, from.path);
   if (from.path) OTC_TRY(otc_storage_map_main(model->storage, from.path, &from.bytes));
   if (from.path && from.is_comprehension)
@@ -38,7 +46,7 @@ static otc_status read_source(void *context) {
 
 static otc_status load(source from, otc_model **out) {
   *out = NULL;
-  otc_model *model = calloc(1, sizeof *model);
+  otc_model *model = otc_empty_model();
   if (!model) return otc_fail("out of memory");
   from.model = model;
   otc_status status = otc_with_stack(OTC_COMPILER_STACK, read_source, &from);
@@ -72,11 +80,13 @@ otc_status otc_model_define(const char *text, const char *name, otc_model **out)
 }
 
 void otc_model_free(otc_model *model) {
-  if (!model) return;
+  if (!model || model->shared->borrowers-- > 0) return;
+  otc_model *original = (otc_model *)model->shared->quantisation.original;
   otc_bundle_free(model->shared->bundle);
   pthread_mutex_destroy(&model->shared->lock);
   otc_model_release(model);
   free(model);
+  otc_model_free(original);
 }
 
 const otc_port *otc_model_input(const otc_model *model, size_t index) {
