@@ -12,6 +12,7 @@
 enum {
   KEY_DEVICE = 256,
   KEY_PRECISION,
+  KEY_WEIGHTS,
   KEY_THREADS,
   KEY_NO_FUSE,
   KEY_STRICT_NAN,
@@ -137,6 +138,9 @@ static const struct argp_option session_options[] = {
      "slow reference interpreter)"},
     {"precision", KEY_PRECISION, "TYPE", 0,
      "Allow lower precision than the model's own: fp32 (the default), tf32, fp16 or bf16"},
+    {"weights", KEY_WEIGHTS, "TYPE", 0,
+     "Quantise the float weights of matmuls to int8 or int4, and report the size saved and how far the "
+     "outputs moved"},
     {"threads", KEY_THREADS, "N", 0, "CPU threads (default: one per core)"},
     {"no-fuse", KEY_NO_FUSE, NULL, 0, "No step spans two ONNX nodes; constants and shapes still fold"},
     {"symbolic", KEY_SYMBOLIC, NULL, 0, "Compile for a range of sizes, as the library and `test` do"},
@@ -159,6 +163,7 @@ static error_t parse_session_option(int key, char *value, struct argp_state *sta
                                   "--device", "auto|cuda[:N]|cpu|ref", value);
     break;
   case KEY_PRECISION: out->session.precision = choice(state, "--precision", PRECISIONS, value); break;
+  case KEY_WEIGHTS: out->weights = choice(state, "--weights", "int8|int4", value); break;
   case KEY_THREADS: out->session.threads = (int)number(state, "--threads", 1, 1024, value); break;
   case KEY_NO_FUSE: out->session.no_fuse = true; break;
   case KEY_STRICT_NAN: out->session.strict_nan = true; break;

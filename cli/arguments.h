@@ -13,6 +13,7 @@ typedef struct arguments {
   bool (*command)(const struct arguments *);
   string_list paths; /* the model, or the folders to test */
   const char *definition;
+  const char *weights; /* the type to quantise them to, or NULL */
   bool json;
   otc_options session;
 

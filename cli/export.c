@@ -2,6 +2,7 @@
 #include "destinations.h"
 #include "inputs.h"
 #include "report.h"
+#include "weights.h"
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,6 +52,25 @@ static string_list values_of_set(const string_list *all, bool is_file, size_t se
   return chosen;
 }
 
+static arguments request_of_set(const arguments *request, size_t set) {
+  const string_list *folders = &request->input_folders;
+  return (arguments){
+      .weights = request->weights,
+      .session = request->session,
+      .input_folders = {folders->count > 1 ? folders->items + set : folders->items, folders->count > 0},
+      .files = values_of_set(&request->files, true, set),
+      .scalars = values_of_set(&request->scalars, false, set),
+      .shapes = values_of_set(&request->shapes, false, set),
+      .dims = values_of_set(&request->dims, false, set),
+      .seed = request->seed,
+      .needs_only_shapes = true};
+}
+
+static void free_set(arguments *one) {
+  one->input_folders = (string_list){0}; /* which is the whole request's */
+  free_arguments(one);
+}
+
 /* ---- Exporting ---- */
 
 static bool add_plan(const otc_model *model, otc_session *session, const arguments *request, void *bundle) {
@@ -68,18 +88,9 @@ static bool add_plan(const otc_model *model, otc_session *session, const argumen
 
 static bool add_set(const otc_model *model, otc_session *session, const arguments *request, size_t set,
                     otc_export *bundle) {
-  const string_list *folders = &request->input_folders;
-  arguments one = {.seed = request->seed,
-                   .files = values_of_set(&request->files, true, set),
-                   .scalars = values_of_set(&request->scalars, false, set),
-                   .shapes = values_of_set(&request->shapes, false, set),
-                   .dims = values_of_set(&request->dims, false, set),
-                   .needs_only_shapes = true};
-  string_list folder = {folders->count > 1 ? folders->items + set : folders->items, folders->count > 0};
-  one.input_folders = folder;
+  arguments one = request_of_set(request, set);
   bool ok = with_inputs_bound(model, session, &one, add_plan, bundle);
-  one.input_folders = (string_list){0};
-  free_arguments(&one);
+  free_set(&one);
   return ok;
 }
 
@@ -130,7 +141,12 @@ static bool report_bundle(const char *path) {
 bool export_command(const arguments *request) {
   otc_model *model;
   if (!load_requested_model(request, &model)) return false;
-  bool ok = write_bundle(model, request);
+  bool ok = write_bundle(model, request) && report_bundle(request->bundle_file);
+  if (ok) {
+    arguments first = request_of_set(request, 0);
+    report_weights(model, &first);
+    free_set(&first);
+  }
   otc_model_free(model);
-  return ok && report_bundle(request->bundle_file);
+  return ok;
 }

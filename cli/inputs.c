@@ -6,6 +6,7 @@
 #include "missing_inputs.h"
 #include "report.h"
 #include "sizes.h"
+#include "weights.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -173,7 +174,7 @@ bool load_requested_model(const arguments *request, otc_model **out) {
                                  : otc_model_load(path, out)))
     return false;
   if (otc_model_unsupported(*out, 0)) report_key("unsupported", json_unsupported(*out));
-  return true;
+  return quantise_as_requested(request, out);
 }
 
 bool carry_presents(const otc_model *model, otc_session *session) {

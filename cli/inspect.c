@@ -1,6 +1,7 @@
 /* onnx-tc inspect */
 #include "inputs.h"
 #include "report.h"
+#include "weights.h"
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -154,6 +155,7 @@ bool inspect_command(const arguments *request) {
   }
   if (!request->stage || otc_model_unsupported(model, 0)) report_unsupported(model);
   bool ok = report_all(model, request);
+  if (ok && !request->stage) report_weights(model, request);
   otc_model_free(model);
   return ok;
 }

@@ -2,6 +2,7 @@
 #include "destinations.h"
 #include "inputs.h"
 #include "report.h"
+#include "weights.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
@@ -137,6 +138,7 @@ bool run_command(const arguments *request) {
   otc_model *model;
   if (!load_requested_model(request, &model)) return false;
   bool ok = with_requested_inputs(model, request, run, NULL);
+  if (ok) report_weights(model, request);
   otc_model_free(model);
   return ok;
 }

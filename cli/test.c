@@ -3,6 +3,7 @@
 #include "inputs.h"
 #include "report.h"
 #include "tensor_files.h"
+#include "weights.h"
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -136,7 +137,7 @@ static bool run_case(test_case *c) {
   if (!read_tolerance(c)) return false;
   c->failure = "refused";
   char *path = formatted("%s/model.onnx", c->folder);
-  bool loaded = check(otc_model_load(path, &c->model));
+  bool loaded = check(otc_model_load(path, &c->model)) && quantise_as_requested(c->suite->request, &c->model);
   free(path);
   if (!loaded || !check(otc_session_create(c->model, &c->suite->request->session, &c->session))) return false;
   if (!c->suite->session) report_device(c->session);

@@ -3,6 +3,7 @@
 #include "inputs.h"
 #include "progress.h"
 #include "report.h"
+#include "weights.h"
 #include <signal.h>
 #include <stdlib.h>
 
@@ -69,6 +70,7 @@ bool tune_command(const arguments *request) {
   const char *path = request->session.tuning ? request->session.tuning : "tuning.json";
   untuned.updated_tuning_file = path;
   bool ok = with_requested_inputs(model, &untuned, tune, (void *)path);
+  if (ok && !is_interrupted) report_weights(model, &untuned);
   otc_model_free(model);
   return ok;
 }

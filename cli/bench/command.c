@@ -1,5 +1,6 @@
 /* onnx-tc bench */
 #include "../inputs.h"
+#include "../weights.h"
 #include "decoder.h"
 #include "formats.h"
 #include <stdlib.h>
@@ -123,6 +124,7 @@ bool bench_command(const arguments *request) {
             publish(&found, request);
   json_decref(found.results);
   json_decref(found.code);
+  if (ok) report_weights(model, request);
   otc_model_free(model);
   return ok;
 }

@@ -2,6 +2,7 @@
 
 #include "../inputs.h"
 #include "../report.h"
+#include "../weights.h"
 #include "decoder_inputs.h"
 
 #include <inttypes.h>
@@ -86,6 +87,7 @@ bool bench_decoder(const arguments *request) {
   if (!load_requested_model(request, &model)) return false;
   bool ok = find_decoder_inputs(model, request, &inputs) &&
             with_requested_inputs(model, &inputs.request, measure, &inputs);
+  if (ok) report_weights(model, &inputs.request);
   release_decoder_inputs(&inputs);
   otc_model_free(model);
   return ok;
