@@ -358,3 +358,16 @@ def test_a_forked_child_can_run():
     child.join(120)  # without threads, it would wait for ever
     assert child.exitcode == 0
     assert_array_equal(session.run(None, {"x": x})[1], -x)
+
+
+def test_weights_are_quantised_as_by_the_commands():
+    levels = np.resize(np.arange(-8, 8, dtype=np.float32), (64, 64)).T  # which 4 bits hold exactly
+    model = parse_model("g (float[64, 64] x) => (float[64, 64] y) { y = MatMul(x, w) }")
+    model.graph.initializer.append(numpy_helper.from_array(np.where(levels == 1, 1.25, levels), "w"))
+    session = onnx_tc.Session(model.SerializeToString(), "cpu", weights="int4")
+    gc.collect()
+    assert_array_equal(session.run(None, {"x": np.eye(64, dtype=np.float32)})[0], levels)
+    with pytest.warns(onnx_tc.Notice, match="changes nothing"):
+        session_of(DIFFERENCE, weights="int8")
+    with pytest.raises(onnx_tc.Error, match="expected int8 or int4, got 'int3'"):
+        session_of(DIFFERENCE, weights="int3")

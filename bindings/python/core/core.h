@@ -57,7 +57,7 @@ bool bind_feeds(session_handle *handle, PyObject *feeds, bool with_gpu_data);
 
 /* clang-format off */
 #define CORE_FUNCTIONS(X)                                                           \
-  X(version) X(load) X(load_bytes) X(define) X(ports) X(is_bundle)                  \
+  X(version) X(load) X(load_bytes) X(define) X(quantise) X(ports) X(is_bundle)      \
   X(retype_as_bfloat16) X(open) X(describe) X(bind) X(plan) X(run) X(wait)          \
   X(carry) X(pasts)                                                                 \
   X(compile) X(profile) X(tune) X(export_begin) X(export_add) X(export_finish)

@@ -51,6 +51,17 @@ PyObject *core_define(PyObject *Py_UNUSED(module), PyObject *arguments) {
   return wrap(status, model, NULL);
 }
 
+PyObject *core_quantise(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  PyObject *capsule;
+  const char *weights;
+  otc_model *original, *model = NULL;
+  if (!PyArg_ParseTuple(arguments, "Os", &capsule, &weights) || !to_model(capsule, &original)) return NULL;
+  otc_status status;
+  WITHOUT_GIL(status = otc_model_quantise(original, weights, &model));
+  size_t matrices = model ? otc_model_quantisation(model)->matrices : 0;
+  return Py_BuildValue("Nn", wrap(status, model, PyCapsule_GetContext(capsule)), (Py_ssize_t)matrices);
+}
+
 static PyObject *declared_shape(const otc_port *port) {
   if (port->rank < 0) return Py_NewRef(Py_None);
   PyObject *shape = PyList_New(port->rank);

@@ -45,6 +45,7 @@ class Session:
         *,
         definition: str | None = None,
         precision: str | None = None,
+        weights: str | None = None,
         threads: int = 0,
         no_fuse: bool = False,
         strict_nan: bool = False,
@@ -63,6 +64,11 @@ class Session:
         self._carried: dict[str, str | None] = {}
         self._lock = threading.Lock()
         self._notices: list[str] = []
+        if weights is not None:
+            quantised, matrices = _core.quantise(self._model.handle, weights)
+            self._model = Model(quantised, self._model.file)
+            if not matrices:
+                self._notices.append("`weights` changes nothing: the model has no matrix to quantise")
         self._handle = self._open(device, None)
         self._warn()
 
