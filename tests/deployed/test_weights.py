@@ -142,7 +142,8 @@ def with_last(value):
 
 SHADOWED = f"""n = Constant <value = int64 {{1}}> () go = Constant <value = bool {{1}}> () other = Neg(w)
     last, y = Loop (n, go, other) <body = b (int64 i, bool c, float[{K}, {N}] w)
-        => (bool d, float[{K}, {N}] next, float[3, {N}] p) {{ d = Identity(c) next = Neg(w) p = MatMul(x, w) }}>"""
+        => (bool d, float[{K}, {N}] next, float[3, {N}] p) {{
+        d = Identity(c) next = Neg(w) p = MatMul(x, w) }}>"""
 LEFT_ALONE = {
     "nan": (PRODUCT, with_last(np.nan)),
     "infinity": (PRODUCT, with_last(-np.inf)),
