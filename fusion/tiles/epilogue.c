@@ -112,10 +112,12 @@ static bool follows_update(const otc_value_region *region, otc_expr value) {
   return false;
 }
 
+/* An update does not count, since some kernel must write it anyway. */
 static bool is_within_product(const otc_value_region *region) {
   int64_t live = 0;
   for (int i = 0; i < region->count; i++)
-    if (region->outside_uses[i]) live += otc_typical_count(otc_written_part(region->values[i]));
+    if (region->outside_uses[i] && region->values[i]->kind != OTC_UPDATE)
+      live += otc_typical_count(region->values[i]);
   return live <= otc_typical_count(region->values[0]);
 }
 

@@ -26,11 +26,15 @@ static otc_expr update_rule(otc_builder *b, otc_expr value, otc_expr old, const 
   return c->appends[old->id] ? as_appended(b, value) : value;
 }
 
+static bool leads_only_to(otc_expr value, otc_expr whole, const otc_uses *uses) {
+  while (value && value != whole) value = otc_sole_user(&uses[value->id]);
+  return value;
+}
+
 /* An update that overwrites must be all that reads the old elements. */
 static otc_expr offered_update(const otc_graph *graph, otc_expr whole, otc_expr input, const otc_uses *uses) {
   for (const otc_update_form *form = graph->update_forms.at; form < OTC_END(graph->update_forms); form++)
-    if (form->whole == whole && form->update->operands[0] == input &&
-        otc_sole_user(&uses[input->id]) == whole)
+    if (form->whole == whole && form->update->operands[0] == input && leads_only_to(input, whole, uses))
       return form->update;
   return NULL;
 }

@@ -481,8 +481,9 @@ def decode_sizes(batch, past, total):
     [
         (decode_sizes(3, 40, 41), "product pointwise attention product"),
         ([*decode_sizes(3, 60, 41), "--carry"], "product attention product"),
+        ([*decode_sizes(3, 40, 41), "--carry"], "product attention product"),
     ],
-    ids=["fed-back", "carried-buffer"],
+    ids=["fed-back", "carried-buffer", "carried-growing"],
 )
 def test_a_decode_step_has_no_kernel_to_spare(tmp_path, target, options, expected):
     onnx.save(decoder(2), tmp_path / "model.onnx")
