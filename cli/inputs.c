@@ -116,9 +116,9 @@ static bool take_each(bound_inputs *inputs, const string_list *assignments,
 
 /* 0 for bool, which is neither. */
 static int kind_of(DLDataType type) {
-  return type.code == kDLInt || type.code == kDLUInt       ? 'i'
-         : type.code == kDLFloat || type.code == kDLBfloat ? 'f'
-                                                           : 0;
+  bool is_small_float = type.code >= kDLFloat8_e3m4 && type.code <= kDLFloat4_e2m1fn;
+  if (type.code == kDLFloat || type.code == kDLBfloat || is_small_float) return 'f';
+  return type.code == kDLInt || type.code == kDLUInt ? 'i' : 0;
 }
 
 /* NumPy makes float64 and int64 unasked, and other tools int32. */

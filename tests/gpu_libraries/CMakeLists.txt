@@ -8,7 +8,7 @@ endif()
 file(STRINGS ${CUDA_INCLUDE_DIR}/cublas_api.h cublas_major REGEX "^#define CUBLAS_VER_MAJOR ")
 string(REGEX MATCH "[0-9]+" cublas_major "${cublas_major}")
 
-set(base_sources apply.c arena.c digest.c dtype.c status.c size.c size_facts.c size_values.c tensor.c text.c)
+set(base_sources apply.c arena.c digest.c dtype.c status.c size.c size_facts.c size_values.c small_types.c tensor.c text.c)
 list(TRANSFORM base_sources PREPEND ${PROJECT_SOURCE_DIR}/base/)
 add_library(double_operands OBJECT operands.c ${base_sources})
 target_include_directories(double_operands PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
