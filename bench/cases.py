@@ -24,6 +24,18 @@ MODELS = {
 }
 # Of long_inputs.py. They are timed on the CPU only.
 LONG_INPUTS = {"smollm2-prompt": "SmolLM2-135M", "whisper-encoder": "Whisper-base's encoder"}
+# Of quantised.py, likewise.
+QUANTISED = {
+    "smollm2-int4": "SmolLM2-135M, int4: a token",
+    "smollm2-int4-prompt": "SmolLM2-135M, int4: 512 tokens",
+    "smollm2-int8": "SmolLM2-135M, dynamic int8: a token",
+    "minilm-int8": "MiniLM, dynamic int8",
+    "resnet50-qdq": "ResNet-50, QDQ",
+    "mobilenetv2-qdq": "MobileNetV2, QDQ",
+    "minilm-optimised": "MiniLM, optimised",
+}
+# A rounding that flips is amplified by every later layer. checkpoints.py judges such models piece by piece.
+QUANTISED_TOLERANCE = 0.15
 # Two float16 runs of a deep model round differently in every layer.
 FLOAT16_MODEL_TOLERANCE = 5e-2
 FLOAT16_WORKLOAD_TOLERANCE = 5e-3
@@ -35,7 +47,7 @@ class UnavailableError(Exception):
 
 @dataclass(frozen=True)
 class Case:
-    name: str  # in WORKLOADS, MODELS or LONG_INPUTS
+    name: str  # in WORKLOADS, MODELS, LONG_INPUTS or QUANTISED
     size: str  # one of SIZES, or "batch N"
     dtype: str
     model: str
@@ -44,12 +56,17 @@ class Case:
 
     @property
     def is_model(self) -> bool:
-        return self.name in MODELS | LONG_INPUTS
+        return self.name in MODELS | LONG_INPUTS | QUANTISED
+
+    def feeds(self) -> dict[str, Array]:
+        return {name: np.load(file) for name, file in self.inputs.items()}
 
     @property
     def tolerance(self) -> float:
         if self.dtype == "float32":
             return TOLERANCE
+        if self.dtype == "int8":
+            return QUANTISED_TOLERANCE
         return FLOAT16_MODEL_TOLERANCE if self.is_model else FLOAT16_WORKLOAD_TOLERANCE
 
 

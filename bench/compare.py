@@ -14,7 +14,7 @@ from pathlib import Path
 
 import sections
 import tables
-from cases import LONG_INPUTS, MODELS
+from cases import LONG_INPUTS, MODELS, QUANTISED
 from parts import PARTS, STREAM_NAMES, Part
 from race import COPY
 from runners import FINITE_MATH
@@ -22,7 +22,7 @@ from workloads import DTYPES, SIZES, WORKLOADS
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
 OUT_OF_TIME, NOTHING_MEASURED = 75, 77
-FILTERS = ("stream", "workload", "size", "model", "batch", "threads", "peer")
+FILTERS = ("stream", "file", "workload", "size", "model", "batch", "threads", "peer")
 
 
 def positive(text: str) -> int:
@@ -42,6 +42,7 @@ def create_parser() -> argparse.ArgumentParser:
     add("--require-targets", action="store_true", help="fail if a target is missed")
     add = parser.add_argument_group("filters").add_argument
     add("--stream", nargs="+", choices=STREAM_NAMES, metavar="NAME", help=", ".join(STREAM_NAMES))
+    add("--file", nargs="+", choices=QUANTISED, metavar="NAME", help=", ".join(QUANTISED))
     add("--workload", nargs="+", choices=WORKLOADS, metavar="NAME", help=", ".join(WORKLOADS))
     add("--size", nargs="+", choices=SIZES)
     add(
@@ -70,7 +71,9 @@ def create_parser() -> argparse.ArgumentParser:
 
 def default_parts(args: argparse.Namespace) -> list[str]:
     named = {"workloads": args.workload or args.size, "models": args.model or args.batch}
-    if chosen := [part for part, names in ({"streams": args.stream} | named).items() if names]:
+    if chosen := [
+        part for part, names in ({"streams": args.stream, "quantised": args.file} | named).items() if names
+    ]:
         return chosen
     return list(PARTS if args.device == "cpu" and not args.peer else named)
 
@@ -95,7 +98,9 @@ def parse_arguments() -> argparse.Namespace:
     if args.device != "cpu" and (
         "onnxruntime" in (args.peer or []) or {*args.parts} - {"workloads", "models"}
     ):
-        parser.error("onnxruntime, streams, decoders, startup, bundles and steps need --device cpu")
+        parser.error(
+            "onnxruntime, streams, decoders, quantised, startup, bundles and steps need --device cpu"
+        )
     if args.threads and max(args.threads) > len(os.sched_getaffinity(0)):
         parser.error("--threads asks for more cores than this process may use")
     if args.peer and {*args.peer} <= {COPY, FINITE_MATH}:

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tables
@@ -41,10 +42,14 @@ def fed_back(file: str, context: int, threads: int, programs: Path, rounds: int)
     return [tables.duration(milliseconds), tables.at_least(speedup, FED_BACK_TARGET)], versions[PEER]
 
 
-def carried(file: str, context: int, threads: int, programs: Path) -> list[str]:
+def carry(file: str, context: int, threads: int, programs: Path, *options: str) -> Any:
     sizes = [f"--dim=past_sequence_length={context - 2 * TOKENS - 1}", "--dim=sequence_length=1"]
     command = ["bench", file, "--device=cpu", f"--threads={threads}", f"--decode={2 * TOKENS}", *sizes]
-    report = onnx_tc(programs, command, pinned(threads))["decode"]
+    return onnx_tc(programs, [*command, *options], pinned(threads))["decode"]
+
+
+def carried(file: str, context: int, threads: int, programs: Path) -> list[str]:
+    report = carry(file, context, threads, programs)
     share = tables.at_least(report["bandwidth_fraction"], BANDWIDTH_TARGET)
     return [
         tables.duration(report["token_ms"]["median"]),

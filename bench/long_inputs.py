@@ -7,20 +7,26 @@ import onnx
 from cases import Case, optimum_export, save_inputs
 
 PROMPT = 512
+CACHE_HEADS, HEAD_SIZE = 3, 64
+
+
+def decoder_case(name: str, file: str, past: int, new: int, scratch: Path) -> Case:
+    """One step of SmolLM2, whichever tool exported it."""
+    random = np.random.default_rng(0)
+    known = {
+        "input_ids": random.integers(3, 49000, (1, new)),
+        "attention_mask": np.ones((1, past + new), np.int64),
+        "position_ids": np.arange(past, past + new)[None],
+    }
+    cache = random.standard_normal((1, CACHE_HEADS, past, HEAD_SIZE), np.float32) / 4
+    ports = onnx.load(file, load_external_data=False).graph.input
+    inputs = {port.name: known.get(port.name, cache) for port in ports}
+    return Case(name, f"{new} tokens", "float32", file, save_inputs(inputs, scratch))
 
 
 def prompt_case(exports: Path, scratch: Path) -> Case:
     (file,) = optimum_export("HuggingFaceTB/SmolLM2-135M-Instruct", ["model"], exports)
-    inputs = {
-        "input_ids": np.random.default_rng(0).integers(3, 49000, (1, PROMPT)),
-        "attention_mask": np.ones((1, PROMPT), np.int64),
-        "position_ids": np.arange(PROMPT)[None],
-    }
-    for port in onnx.load(file).graph.input:
-        if port.name not in inputs:
-            _, heads, _, size = (dim.dim_value for dim in port.type.tensor_type.shape.dim)
-            inputs[port.name] = np.zeros((1, heads, 0, size), np.float32)
-    return Case("smollm2-prompt", f"{PROMPT} tokens", "float32", file, save_inputs(inputs, scratch))
+    return decoder_case("smollm2-prompt", file, 0, PROMPT, scratch)
 
 
 def whisper_case(exports: Path, scratch: Path) -> Case:

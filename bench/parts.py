@@ -14,7 +14,17 @@ import decoding
 import startup
 import steps
 import tables
-from cases import LONG_INPUTS, MODELS, Case, UnavailableError, exported, model_case, require, workload_case
+from cases import (
+    LONG_INPUTS,
+    MODELS,
+    QUANTISED,
+    Case,
+    UnavailableError,
+    exported,
+    model_case,
+    require,
+    workload_case,
+)
 from race import COPY, Result, race
 from runners import (
     ALLOCATOR,
@@ -217,6 +227,24 @@ class Part:
             else ""
         )
 
+    def quantised(self) -> str:
+        require("onnxruntime", "huggingface_hub")
+        bench, args, threads = importlib.import_module("quantised"), self.args, self.args.threads or [1, 2]
+        places, speeds, starts, llama = bench.Places(args.programs, args.models, args.exports), [], [], []
+        for name in args.file or QUANTISED:
+            with self.attempt(name), tempfile.TemporaryDirectory() as scratch:
+                pair = bench.make(name, places, Path(scratch))
+                starts.append(bench.start_row(pair, places, max(threads)))
+                for count in threads:
+                    row, version = bench.speed_row(pair, places, count, args.rounds)
+                    speeds.append(row)
+        if "smollm2-int4" in (args.file or QUANTISED):
+            with self.attempt("llama.cpp"):
+                llama = [bench.llama_row(places, count, args.rounds) for count in threads]
+        parts = ((bench.SPEED_HEADING, speeds), (bench.LLAMA_HEADING, llama), (bench.START_HEADING, starts))
+        found = [tables.table(heading, rows) for heading, rows in parts if rows]
+        return "\n\n".join([f"On {self.hardware}, against {version}.", *found]) if speeds else ""
+
     def steps(self) -> str:
         rows = []
         for plan in steps.PLANS:
@@ -229,6 +257,7 @@ class Part:
 PARTS: dict[str, Callable[[Part], str]] = {
     "streams": Part.streams,
     "decoders": Part.decoders,
+    "quantised": Part.quantised,
     "workloads": Part.workloads,
     "models": Part.models,
     "startup": Part.startup,

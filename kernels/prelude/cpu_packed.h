@@ -134,6 +134,12 @@ OTC_INLINE void otc_narrowed_tile(otc_product p, const otc_narrowed_row *a, otc_
   const int halves = 8 / f.bits;
   int64 columns[OTC_WIDEST];
   for (int v = 0; v < width; v++) columns[v] = first + otc_min(v, (p.columns - 1) / OTC_SIDE) * OTC_SIDE;
+  /* The next tile's weights are fetched meanwhile, in the order of their addresses. */
+  const int64 next = first + width * OTC_SIDE;
+  const int scale_size = otc_size_of(f.scale_type);
+  const char *codes_ahead = otc_codes_at(w, 0, next) + w.first_term * f.bits / 8 * width * OTC_SIDE,
+             *scales_ahead = otc_in_panels(w.scales, f.terms / f.block, scale_size, 0, next) +
+                             w.first_term / f.block * scale_size * width * OTC_SIDE;
   for (int64 block = 0; block < p.terms / f.block; block++) {
     const int64 term = w.first_term + block * f.block;
     otc_vector sums[OTC_TALLEST][OTC_WIDEST];
@@ -151,6 +157,7 @@ OTC_INLINE void otc_narrowed_tile(otc_product p, const otc_narrowed_row *a, otc_
 #pragma GCC unroll 4
         for (int v = 0; v < width; v++) {
           b[v] = *(const volatile otc_register *)(otc_codes_at(w, term, columns[v]) + word * 4 * OTC_PANEL);
+          if (!half) __builtin_prefetch(codes_ahead += sizeof(otc_register), 0, 2);
           if (f.bits == 4) b[v] = b[v] >> 4 * half & 0x0f0f0f0f;
         }
 #pragma GCC unroll 6
@@ -165,6 +172,7 @@ OTC_INLINE void otc_narrowed_tile(otc_product p, const otc_narrowed_row *a, otc_
     for (int v = 0; v < width; v++) {
       if (v * OTC_SIDE >= p.columns) break;
       const otc_vector scales = otc_scales_at(w, term, columns[v]);
+      __builtin_prefetch(scales_ahead += scale_size * OTC_SIDE, 0, 2);
 #pragma GCC unroll 6
       for (int r = 0; r < rows; r++) {
         otc_vector *c = (otc_vector *)(p.c + r * p.c_row) + v;
