@@ -4,23 +4,28 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 from cases import Case, optimum_export, save_inputs
 
 PROMPT = 512
-CACHE_HEADS, HEAD_SIZE = 3, 64
+EMPTY_CACHE = np.zeros((1, 3, 0, 64), np.float32)
 
 
 def decoder_case(name: str, file: str, past: int, new: int, scratch: Path) -> Case:
     """One step of SmolLM2, whichever tool exported it."""
-    random = np.random.default_rng(0)
     known = {
-        "input_ids": random.integers(3, 49000, (1, new)),
+        "input_ids": np.random.default_rng(past).integers(3, 49000, (1, new)),
         "attention_mask": np.ones((1, past + new), np.int64),
         "position_ids": np.arange(past, past + new)[None],
     }
-    cache = random.standard_normal((1, CACHE_HEADS, past, HEAD_SIZE), np.float32) / 4
-    ports = onnx.load(file, load_external_data=False).graph.input
-    inputs = {port.name: known.get(port.name, cache) for port in ports}
+    ports = [port.name for port in onnx.load(file, load_external_data=False).graph.input]
+    inputs = {port: known.get(port, EMPTY_CACHE) for port in ports}
+    if past:  # with a random cache, the logits would depend on every rounding
+        session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+        pasts = [port for port in ports if port not in known]
+        presents = [port.replace("past_key_values", "present") for port in pasts]
+        prompt = decoder_case(name, file, 0, past, scratch).feeds()
+        inputs |= zip(pasts, session.run(presents, prompt), strict=True)
     return Case(name, f"{new} tokens", "float32", file, save_inputs(inputs, scratch))
 
 

@@ -13,6 +13,7 @@ from shutil import which
 
 import decoding
 import minilm
+import numpy as np
 import quantised_files as files
 import startup
 from cases import QUANTISED, Case, UnavailableError, model_case, optimum_export, save_inputs
@@ -42,7 +43,13 @@ class Pair:
 
 
 def minilm_pair(name: str, places: Places, scratch: Path) -> Pair:
-    inputs = save_inputs(minilm.tokenise(minilm.SENTENCES[:1]), scratch)
+    tokens = np.random.default_rng(0).integers(1000, 30000, (1, 128))
+    feeds = {
+        "input_ids": tokens,
+        "attention_mask": np.ones_like(tokens),
+        "token_type_ids": np.zeros_like(tokens),
+    }
+    inputs = save_inputs(feeds, scratch)
     plain = Case(name, "", "float32", hf_hub_download(minilm.REPOSITORY, "onnx/model.onnx"), inputs)
     if name == "minilm-optimised":
         return Pair(replace(plain, model=files.optimised(plain.model, places.exports)), plain)

@@ -66,15 +66,29 @@ static otc_store *store_dense(otc_fusion *fusion, otc_expr value, otc_primitive 
   return otc_store_as(fusion, value, strides);
 }
 
-void otc_store_matrix(otc_fusion *fusion, otc_expr value, bool as_rows) {
-  view_chain chain;
+static bool lies_in_rows(const view_chain *chain) {
   otc_operand placed;
   otc_axis_split split;
-  otc_size length = otc_size_from_end(value, 1), strides[OTC_MAX_RANK];
-  otc_shape rows = {2, {otc_size_div(otc_count(value), length), length}};
+  otc_size length = otc_size_from_end(chain->value, 1);
+  otc_shape rows = {2, {otc_size_div(otc_count(chain->value), length), length}};
+  return otc_layout_as_operand(chain->layout, &rows, &placed, &split) && placed.strides[1] == 1;
+}
+
+/* Only for a stencil's result whose layout is still open. */
+static bool turn_channels_last(otc_fusion *fusion, view_chain *chain) {
+  const otc_store *store = otc_find_store(fusion, chain->base);
+  if (!store || store->has_layout || chain->base->shape.rank < 3) return false;
+  otc_library_strides(OTC_CONV, &chain->base->shape, chain->base_strides);
+  chain->layout = otc_layout_of(&chain->base->shape, chain->base_strides);
+  return otc_follow_views(chain->value, chain->base, &chain->layout);
+}
+
+void otc_store_matrix(otc_fusion *fusion, otc_expr value, bool as_rows) {
+  view_chain chain;
+  otc_size strides[OTC_MAX_RANK];
   otc_row_major_strides(&value->shape, strides);
   if (peel(fusion, value, false, &chain) &&
-      (!as_rows || (otc_layout_as_operand(chain.layout, &rows, &placed, &split) && placed.strides[1] == 1)))
+      (!as_rows || lies_in_rows(&chain) || (turn_channels_last(fusion, &chain) && lies_in_rows(&chain))))
     store_chain(fusion, &chain, NULL);
   else if (!otc_find_store(fusion, value))
     otc_store_as(fusion, value, strides);
