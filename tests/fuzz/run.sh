@@ -15,7 +15,7 @@ cmake -S "$here/../.." -B "$build" -DCMAKE_C_COMPILER=clang -DCMAKE_C_COMPILER_L
   -DOTC_SANITIZE=ON -DOTC_FUZZ=ON -DOTC_CUDA=OFF -DOTC_ONEDNN=OFF -DOTC_INSTALL=OFF
 cmake --build "$build" -j "$(nproc)" --target "${@/#/fuzz_}"
 
-declare -A max_bytes=([model]=8192 [npy]=2048 [tc]=2048 [bundle]=524288 [tuning]=2048)
+declare -A max_bytes=([model]=32768 [npy]=2048 [tc]=2048 [bundle]=524288 [tuning]=2048)
 export OMP_NUM_THREADS=1 UBSAN_OPTIONS=print_stacktrace=1
 for target; do
   corpus=$build/corpus/$target

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 from bundle.bundles import network
 from cli.command import ROOT, onnx_tc, parse_model, write_model
+from deployed import test_attention, test_layers, test_products, test_q_linear, test_quantised_gather
 from onnx import helper, numpy_helper
 from ops.programs import PROGRAMS
 from ops.rows import ROWS
@@ -31,8 +32,19 @@ def with_visible_numbers(model):
     return model.SerializeToString()
 
 
+def deployed_models():
+    with tempfile.TemporaryDirectory() as folder:
+        for name, case in test_attention.CASES.items():
+            case.write(Path(folder, name))
+        for name, make in test_products.CASES.items():
+            make().write(Path(folder, name))
+        return contents(Path(folder), "*/model.onnx")
+
+
 def models():
-    tested = [with_visible_numbers(case.model()) for case in [*ROWS, *PROGRAMS.values()]]
+    tables = PROGRAMS, test_layers.ROWS, test_q_linear.ROWS, test_quantised_gather.ROWS
+    cases = [*ROWS, *(case for table in tables for case in table.values())]
+    tested = [*(with_visible_numbers(case.model()) for case in cases), *deployed_models()]
     sparse = parse_model("g (float[2, 3] x) => (float[2, 3] y) { y = Add(x, w) }")
     values, indices = (
         numpy_helper.from_array(np.float32([1, 2]), "w"),

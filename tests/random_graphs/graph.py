@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from random_graphs.oracle import FLOATS, HALVES, NoOracle, model_of, results
+from random_graphs.oracle import QUANTISED, FLOATS, HALVES, NoOracle, model_of, results
 
 MAX_ELEMENTS = 60000
 ROUNDING = dict(zip(FLOATS, [5e-4, 4e-3, 5e-7, 1e-15], strict=True))
@@ -53,7 +53,7 @@ def as_value(operand, dtype):
 def result_type(op, operands, attributes, computed):
     if op == "Cast":
         return helper.tensor_dtype_to_np_dtype(attributes["to"])
-    if computed.dtype == bool or op in ("ArgMax", "ArgMin", "Shape"):
+    if computed.dtype == bool or op in {"ArgMax", "ArgMin", "Shape"} | QUANTISED:
         return computed.dtype
     return operands[op == "Where"].dtype
 

@@ -14,6 +14,15 @@ FLOATS = [*HALVES, np.dtype(np.float32), np.dtype(np.float64)]
 # In these ONNX Runtime 1.32 drops a NaN or the sign of a zero. Where an operand is not plain, ONNX's
 # reference evaluator stands in.
 PLAIN_ONLY = {"ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "Relu", "Where"}
+# Their scales cannot be float64.
+QUANTISED = {
+    "QuantizeLinear",
+    "DequantizeLinear",
+    "MatMulInteger",
+    "ConvInteger",
+    "QLinearMatMul",
+    "QLinearConv",
+}
 
 
 class NoOracle(Exception):
@@ -64,6 +73,7 @@ def widened(feeds, real, integer):
 def results(node, *feeds, wrapping=False):
     """The node's output for each of the feeds. With `wrapping`, integers may be widened too."""
     for real, integer in [(np.float64, None), (np.float32, None), *[(np.float64, np.int64)] * wrapping]:
+        real = np.float32 if node.op_type in QUANTISED else real
         wide = [widened(each, real, integer) for each in feeds]
         try:
             session = evaluator(node, wide[0])

@@ -12,6 +12,7 @@ LONG_SIZES = [96, 127, 128, 129, 255, 256, 257, 384, 511, 513, 1021, 1024, 1025,
 LONG_SIZES += [20011]
 words = str.split
 INTEGERS = list(map(np.dtype, words("int8 uint8 int16 uint16 int32 int32 uint32 int64 int64 uint64")))
+BYTES = INTEGERS[:2]
 TYPES = [*[np.dtype(np.float32)] * 22, *FLOATS * 2, *INTEGERS, *[np.dtype(bool)] * 2]
 
 UNARY = words("Tanh Sigmoid Relu Neg Abs Erf Sin Cos Exp Log Sqrt Reciprocal Softplus Softsign Gelu Elu Selu")
@@ -376,6 +377,62 @@ class Step:
         y = self("Conv", x, weights, *bias, group=groups, dilations=dilations, **window)
         return self.epilogue(y, [filters, *[1] * (x.rank - 2)])
 
+    def codes(self, shape, dtype):
+        """Signed ones have 7 bits, or ONNX Runtime would saturate without VNNI."""
+        self.require(math.prod(shape) <= MAX_ELEMENTS)
+        low, high = (-64, 64) if dtype == np.int8 else (0, 256)
+        return Value(np.array(self.rng.integers(low, high, shape), dtype))
+
+    def scales(self, shape, power):
+        """Powers of two, so that requantising is exact."""
+        return Value(np.array(2.0 ** self.rng.integers(power - 1, power + 2, shape), np.float32))
+
+    def quantised(self, x):
+        if x.dtype in BYTES:
+            return x
+        self.require(x.dtype == np.float32 and is_finite(x.array))
+        return self("QuantizeLinear", x, self.scales([], -6), self.codes([], self.pick(BYTES)))
+
+    def integer_product(self, name, x, shape, filters, **attributes):
+        w = self.codes(shape, self.pick([np.int8, x.dtype]))
+        each = self.pick([[], [filters]])
+        zeros = self.codes([], x.dtype), self.codes([], w.dtype)
+        if self.chance(0.5):
+            y = self(f"{name}Integer", x, w, *zeros, **attributes)
+            if self.chance(0.3):
+                return y
+            return self.unary(self("Mul", self("Cast", y, to=onnx_type(np.float32)), self.scales([], -16)))
+        operands = x, self.scales([], -6), zeros[0], w, self.scales(each, -8), zeros[1]
+        return self(f"QLinear{name}", *operands, self.scales([], -3), self.codes([], x.dtype), **attributes)
+
+    def integer_matmul(self, x):
+        self.require(x.rank > 1 and x.array.size and x.shape[-1] <= 257)
+        columns = self.pick(SIZES)
+        return self.integer_product("MatMul", self.quantised(x), [x.shape[-1], columns], columns)
+
+    def integer_conv(self, x):
+        window = self.window(x)
+        self.require(x.array.size and x.shape[1] * math.prod(window["kernel_shape"]) <= 257)
+        groups = self.pick([1, x.shape[1]])
+        filters = self.pick(SIZES) if groups == 1 else groups
+        shape = [filters, x.shape[1] // groups, *window["kernel_shape"]]
+        return self.integer_product("Conv", self.quantised(x), shape, filters, group=groups, **window)
+
+    def dequantised_product(self, x):
+        self.require(x.dtype == np.float32 and x.rank and 0 < x.shape[-1] <= 513)
+        block, columns, dtype = self.pick([16, 32]), self.pick(SIZES), self.pick(BYTES)
+        x = x if x.shape[-1] % block == 0 or self.chance(0.2) else self.project(x, block * self.integer(1, 5))
+        terms = x.shape[-1]
+        shape, options = self.pick(
+            [
+                ([], {}),
+                ([columns], {"axis": 1}),
+                ([-(-terms // block), columns], {"axis": 0, "block_size": block}),
+            ]
+        )
+        operands = self.codes([terms, columns], dtype), self.scales(shape, -11), self.codes(shape, dtype)
+        return self.epilogue(self("MatMul", x, self("DequantizeLinear", *operands, **options)), [columns])
+
 
 def resized(x, axis, size):
     return [*x.shape[:axis], size, *x.shape[axis + 1 :]]
@@ -392,4 +449,5 @@ RARE += words(
     "gather gather_elements look_up arg_extreme cumulative softmax norm matmul matmul pool conv conv"
 )
 RARE += words("fused_product fused_product fused_product attention attention attention stencils")
+RARE += words("integer_matmul integer_matmul integer_conv integer_conv dequantised_product")
 STEPS = [getattr(Step, name) for name in 3 * COMMON + RARE]
