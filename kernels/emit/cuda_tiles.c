@@ -44,12 +44,21 @@ static const char *open_points(otc_emitter *e, int rank, int sharers, bool pads)
   return inside;
 }
 
+/* Unlike a statement's access, it also moves along an axis that has one element before it is padded. */
+static const char *padding_element(otc_emitter *e, int rank) {
+  const char *offset = "0";
+  for (int k = 0; k < rank; k++)
+    offset = OTC_TEXT(e, "%s + %" PRId64 " * (%s - %s)", offset, otc_pitch_of(e, e->tile, k),
+                      otc_index_at(e, k), otc_spell_operand(&e->arena, e->tile->along[k].begin));
+  return OTC_TEXT(e, "%s[%s]", otc_name_of_tile(e, e->tile), offset);
+}
+
 static void over_points(otc_emitter *e, otc_point_printer *print, int rank, bool pads) {
   int scope = e->defined.count;
   otc_open(e, "if (%s) {", open_points(e, rank, 1, pads));
   print(e);
   otc_close(e, scope);
-  if (pads) otc_emit(e, "else %s = 0;", otc_element_of(e, otc_statement_of_tile(e, e->tile)->targets[0]));
+  if (pads) otc_emit(e, "else %s = 0;", padding_element(e, rank));
   otc_close(e, scope);
 }
 

@@ -169,9 +169,9 @@ def qdq_conv(dtype, group=1, layers=1):
     return g
 
 
-def qdq_gemm(dtype, quantises_input):
+def qdq_gemm(dtype, quantises_input, rows=5):
     g = Quantised()
-    x = requantised(g, g.input(5, 48), dtype) if quantises_input else g.input(5, 48)
+    x = requantised(g, g.input(rows, 48), dtype) if quantises_input else g.input(rows, 48)
     g.outputs = [g("Gemm", x, dequantised(g, dtype, 20, 48, axis=0), g.weight(20), transB=1)]
     return g
 
@@ -189,7 +189,9 @@ CASES |= {
 CASES |= {
     "blocked-ragged": lambda: blocked(2, terms=75, block=16, bias=True),
     "blocked-float-zeros": lambda: blocked(2, zeros="float"),
-    "blocked-groups": lambda: blocked(2, groups=True, zeros="float"),  # ONNX Runtime 1.32 misreads packed ones here
+    "blocked-groups": lambda: blocked(
+        2, groups=True, zeros="float"
+    ),  # ONNX Runtime 1.32 misreads packed ones here
     "blocked-float16-1": lambda: blocked(1, dtype=np.float16),
     "blocked-float16-21": lambda: blocked(21, dtype=np.float16, block=16),
     "narrowed-1": lambda: narrowed(1),
@@ -207,6 +209,7 @@ CASES |= {
     "qdq-conv": lambda: qdq_conv(np.int8),
     "qdq-depthwise": lambda: qdq_conv(np.uint8, group=16),
     "qdq-gemm": lambda: qdq_gemm(np.uint8, True),
+    "qdq-gemm-one-row": lambda: qdq_gemm(np.int8, True, rows=1),
     "weights-only-gemm": lambda: qdq_gemm(np.int8, False),
 }
 
