@@ -33,7 +33,7 @@ static expr size_symbol(otc_writer *w, otc_size value) {
 
 /* A size symbol is never negative. */
 expr otc_signed_size(otc_writer *w, otc_size value) {
-  if (!otc_is_symbolic(value) || otc_size_at_most(0, value)) return size_symbol(w, value);
+  if (otc_size_at_most(0, value)) return size_symbol(w, value);
   return otc_tc_binary(w->tc, OTC_SUB, otc_tc_int(w->tc, 0), size_symbol(w, otc_size_sub(0, value)));
 }
 

@@ -41,7 +41,12 @@ def batched(g, rows, terms, columns):
     return g("Tanh", g("Div", g("MatMul", g.input(2, rows, terms), right), float(terms)))
 
 
-FORMS = [normed_gelu, gated, residual, batched]
+def reversed_rows(g, rows, terms, columns):
+    x = g("Slice", g.input(rows, terms), [-1], [-rows - 1], [0], [-1])
+    return product(g, x, terms, columns)
+
+
+FORMS = [normed_gelu, gated, residual, batched, reversed_rows]
 SIZES = [(1, 520, 72), (7, 67, 33), (70, 96, 136)]
 CASES = {
     f"{form.__name__}-{size[0]}-{dtype}": (form, size, dtype)
