@@ -1,5 +1,6 @@
 #include "kernels/emit/source.h"
 
+#include "kernels/emit/cpu_math.h"
 #include "kernels/emit/emitter.h"
 #include "kernels/emit/prelude.h"
 #include "kernels/emit/tiles.h"
@@ -8,6 +9,7 @@
 void otc_print_prelude(bool gpu, bool has_tiles, otc_text *out) {
   otc_text_printf(out, "%s\n%s\n%s", gpu ? otc_prelude_cuda_h : otc_prelude_cpu_h,
                   gpu ? otc_prelude_cuda_tiles_h : otc_prelude_cpu_tiles_h, otc_prelude_common_h);
+  if (!gpu) otc_text_printf(out, "\n%s", otc_prelude_cpu_exp_h);
   if (!has_tiles) return;
   if (gpu) otc_text_printf(out, "\n#define OTC_THREADS %d\n", OTC_TILED_THREADS);
   otc_text_printf(out, "\n%s\n%s", otc_prelude_blocks_h,
@@ -23,9 +25,21 @@ static bool calls_gamma_functions(const otc_tc *tc, otc_arena *arena) {
   return false;
 }
 
+static otc_math_parts cpu_math_of(const otc_tc *tc, otc_arena *arena) {
+  const otc_tc_expr **used = otc_used_expressions(tc, arena);
+  otc_math_parts parts = 0;
+  for (int serial = 0; serial < tc->expr_count; serial++)
+    if (used[serial] && used[serial]->kind == OTC_TC_CALL)
+      parts |= otc_math_parts_for((otc_fn)used[serial]->id, used[serial]->dtype);
+  return parts;
+}
+
 static otc_emitter start_kernel(const otc_tc *tc, const otc_mapping *mapping, otc_text *out) {
   otc_emitter e = {otc_is_for_gpu(mapping) ? &otc_cuda_dialect : &otc_c_dialect, tc, mapping, out};
-  if (calls_gamma_functions(tc, &e.arena)) otc_text_printf(out, "%s\n", otc_prelude_gamma_numerics_h);
+  if (!otc_is_for_gpu(mapping))
+    otc_print_math_parts(cpu_math_of(tc, &e.arena), out);
+  else if (calls_gamma_functions(tc, &e.arena))
+    otc_text_printf(out, "%s\n", otc_prelude_gamma_numerics_h);
   e.values = OTC_NEW(&e.arena, const char *, tc->expr_count);
   return e;
 }

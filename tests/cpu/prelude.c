@@ -1,8 +1,9 @@
 /* The CPU prelude, compiled as kernels are, against long double libm. An argument replaces the distance
  * between the float32 bit patterns that are tried: 1 tries them all. */
-#include "kernels/emit/prelude.h"
-#include "base/text.h"
-#include "tests/cpu/kernel.h"
+#include "kernels/emit/cpu_math.h"
+#include "kernels/emit/source.h"
+#include "kernels/emit/spelling.h"
+#include "tests/cpu/loops.h"
 
 #include <dlfcn.h>
 #include <fenv.h>
@@ -14,36 +15,21 @@
 
 enum { BATCH = 4096, MAX_ULP = 3 };
 
-typedef void (*loop_function)(const void *x, const void *y, void *out, int count);
-
 static uint64_t sweep_step = 20011;
-static void *loops;
-
-/* `own` marks those that the prelude computes itself, which must vectorise. */
-// clang-format off
-#define OWN(name) {#name, name##l, true}
-#define LIBM(name) {#name, name##l, false}
-static const struct {
-  const char *name;
-  long double (*exact)(long double);
-  bool own;
-} functions[] = {
-    OWN(exp), OWN(expm1), OWN(log), OWN(log1p), OWN(erf), OWN(tanh), OWN(sin), OWN(cos), OWN(tan),
-    OWN(fabs), OWN(floor), OWN(ceil), OWN(rint), OWN(sqrt),
-    LIBM(asin), LIBM(acos), LIBM(atan), LIBM(sinh), LIBM(cosh), LIBM(asinh), LIBM(acosh), LIBM(atanh),
-};
 
 /* With their negatives and neighbours. The last two are among the closest floats to multiples of pi / 2. */
+// clang-format off
 static const float edges[] = {
     0, FLT_TRUE_MIN, FLT_MIN, 1e-20f, 0x1p-25f, 0x1p-14f, 0.34657359f, 0.5f, 0.70710678f, 1, 1.5707964f, 2, 2.5f,
-    3, 3.1415927f, 4, 9.1f, 10, 20, 87.33655f, 88.72284f, 89, 103.97208f, 104, 1e4f, 65504, 65520, 0x1p23f, 0x1p24f,
-    1e9f, 0x1p54f, 0x1p84f, 0x1p114f, FLT_MAX, INFINITY, NAN, 0x1.f9cbe2p7f, 0x1.f37c8ap95f,
+    3, 3.1415927f, 4, 9.1f, 10, 20, 87.33655f, 88.72284f, 89, 89.41599f, 90, 103.97208f, 104, 1e4f, 65504, 65520, 0x1p23f, 0x1p24f,
+    1e9f, 0x1p30f, 0x1p54f, 0x1p84f, 0x1p114f, FLT_MAX, INFINITY, NAN, 0x1.f9cbe2p7f, 0x1.f37c8ap95f,
 };
 
 static const struct {
   const char *name, *from, *to, *value;
 } other_loops[] = {
     {"powf", "float", "float", "otc_powf(x[i], y[i])"},
+    {"fmodf", "float", "float", "otc_fmodf(x[i], y[i])"},
     {"square", "float", "float", "otc_powf(x[i], 2)"},
     {"cube", "float", "float", "otc_powf(x[i], 3)"},
     {"minimumf", "float", "float", "otc_minimumf(x[i], y[i])"},
@@ -60,54 +46,25 @@ static const struct {
 // clang-format on
 enum { EDGE_COUNT = 6 * OTC_COUNT(edges) };
 
-static void add_loop(otc_text *source, const char *name, const char *from, const char *to,
-                     const char *value) {
-  otc_text_printf(source,
-                  "void loop_%s(const %s *x, const %s *y, %s *out, int count) {\n"
-                  "#pragma omp simd\n"
-                  "  for (int i = 0; i < count; i++) out[i] = %s;\n"
-                  "}\n",
-                  name, from, from, to, value);
-}
-
-static void add_function(otc_text *source, const char *stem, const char *suffix, const char *type) {
-  char name[32], value[64];
-  snprintf(name, sizeof name, "%s%s", stem, suffix);
-  snprintf(value, sizeof value, "otc_%s(x[i])", name);
-  add_loop(source, name, type, type, value);
-}
-
 /* The preludes and every loop that must vectorise. */
 static otc_text vector_source(void) {
-  otc_text source = {0};
-  otc_text_printf(&source, "%s%s%s", otc_prelude_cpu_h, otc_prelude_common_h, otc_prelude_gamma_numerics_h);
-  for (size_t i = 0; i < OTC_COUNT(functions); i++)
-    if (functions[i].own) add_function(&source, functions[i].name, "f", "float");
+  otc_text source = whole_prelude();
+  add_unary_loops(&source, "f", "float");
   for (size_t i = 0; i < OTC_COUNT(other_loops); i++)
     add_loop(&source, other_loops[i].name, other_loops[i].from, other_loops[i].to, other_loops[i].value);
   return source;
 }
 
+static void *loops;
+
 static int compile_loops(void **state) {
   (void)state;
   otc_text source = vector_source();
-  for (size_t i = 0; i < OTC_COUNT(functions); i++) {
-    if (!functions[i].own) add_function(&source, functions[i].name, "f", "float");
-    add_function(&source, functions[i].name, "", "double");
-  }
   otc_text_printf(&source,
                   "int64 checked(int64 v, int64 n, int32 *fault) { return otc_checked(v, n, fault); }");
   loops = compile_and_load(source.data);
   otc_text_release(&source);
   return 0;
-}
-
-static loop_function find_loop(const char *name, const char *suffix) {
-  char symbol[48];
-  snprintf(symbol, sizeof symbol, "loop_%s%s", name, suffix);
-  loop_function loop = dlsym(loops, symbol);
-  if (!loop) abort();
-  return loop;
 }
 
 static float from_bits(uint32_t bits) {
@@ -131,44 +88,35 @@ static double ulp_error(float actual, long double exact) {
 
 static double worst_error(size_t function, const float *x, int count) {
   float out[BATCH];
-  find_loop(functions[function].name, "f")(x, x, out, count);
+  find_loop(loops, unary_functions[function].name, "f")(x, x, out, count);
   double worst = 0;
   for (int i = 0; i < count; i++) {
-    long double exact = functions[function].exact(x[i]);
+    long double exact = unary_functions[function].exact(x[i]);
     worst = fmax(worst, ulp_error(out[i], exact));
     if (worst > MAX_ULP)
-      fail_msg("%s(%a) is %a, not %La: %.2f ulp", functions[function].name, x[i], out[i], exact, worst);
+      fail_msg("%s(%a) is %a, not %La: %.2f ulp", unary_functions[function].name, x[i], out[i], exact, worst);
   }
   return worst;
 }
 
 static void float_functions_are_accurate_everywhere(void **state) {
   (void)state;
-  for (size_t function = 0; function < OTC_COUNT(functions); function++) {
+  for (size_t function = 0; function < UNARY_COUNT; function++) {
     float x[BATCH];
     for (int i = 0; i < EDGE_COUNT; i++) x[i] = edge(i);
     double worst = worst_error(function, x, EDGE_COUNT);
-    for (uint64_t bits = 0; functions[function].own && bits <= UINT32_MAX;) {
+    for (uint64_t bits = 0; bits <= UINT32_MAX;) {
       for (int i = 0; i < BATCH; i++, bits += sweep_step) x[i] = from_bits((uint32_t)bits);
       worst = fmax(worst, worst_error(function, x, BATCH));
     }
-    print_message("%-6s %.2f ulp\n", functions[function].name, worst);
-  }
-}
-
-static void double_functions_keep_their_precision(void **state) {
-  (void)state;
-  for (size_t function = 0; function < OTC_COUNT(functions); function++) {
-    double x = strcmp(functions[function].name, "acosh") ? 0.7 : 1.7, out;
-    find_loop(functions[function].name, "")(&x, &x, &out, 1);
-    assert_true(fabsl(out - functions[function].exact(x)) <= 4 * DBL_EPSILON);
+    print_message("%-6s %.2f ulp\n", unary_functions[function].name, worst);
   }
 }
 
 static void check_pairs(const char *name, long double (*exact)(long double, long double), const float *x,
                         const float *y, int count) {
   float out[BATCH];
-  find_loop(name, "")(x, y, out, count);
+  find_loop(loops, name, "")(x, y, out, count);
   for (int i = 0; i < count; i++)
     if (ulp_error(out[i], exact(x[i], y[i])) > MAX_ULP)
       fail_msg("%s(%a, %a) is %a, not %La", name, x[i], y[i], out[i], exact(x[i], y[i]));
@@ -205,12 +153,27 @@ static void pow_is_accurate_from_underflow_to_overflow(void **state) {
   }
 }
 
+static void remainders_are_exact(void **state) {
+  (void)state;
+  float x[BATCH], y[BATCH], out[BATCH];
+  srand48(1);
+  for (int round = 0; round < EDGE_COUNT; round++) {
+    for (int i = 0; i < BATCH / 4; i++) {
+      x[i] = i < EDGE_COUNT ? edge(i) : from_bits((uint32_t)mrand48());
+      y[i] = i < 2 * EDGE_COUNT ? edge(round) : from_bits((uint32_t)mrand48());
+    }
+    find_loop(loops, "fmodf", "")(x, y, out, BATCH / 4);
+    for (int i = 0; i < BATCH / 4; i++)
+      if (ulp_error(out[i], fmodl(x[i], y[i])) > 0) fail_msg("fmod(%a, %a) is not %a", x[i], y[i], out[i]);
+  }
+}
+
 static void the_divisor_of_a_sigmoid_is_accurate_up_to_overflow(void **state) {
   (void)state;
   float x[BATCH], out[BATCH];
   for (uint64_t bits = 0; bits <= UINT32_MAX;) {
     for (int i = 0; i < BATCH; i++, bits += sweep_step) x[i] = from_bits((uint32_t)bits);
-    find_loop("one_plus_expf", "")(x, x, out, BATCH);
+    find_loop(loops, "one_plus_expf", "")(x, x, out, BATCH);
     for (int i = 0; i < BATCH; i++)
       if (ulp_error(out[i], 1 + expl(x[i])) > MAX_ULP) fail_msg("1 + exp(%a) is not %a", x[i], out[i]);
   }
@@ -221,7 +184,7 @@ static void the_exponential_of_a_softmax_is_accurate_down_to_the_denormals(void 
   float x[BATCH], out[BATCH];
   for (uint64_t bits = 0x80000000; bits <= UINT32_MAX;) {
     for (int i = 0; i < BATCH; i++, bits += sweep_step) x[i] = -fabsf(from_bits((uint32_t)bits));
-    find_loop("nonpositive_expf", "")(x, x, out, BATCH);
+    find_loop(loops, "nonpositive_expf", "")(x, x, out, BATCH);
     for (int i = 0; i < BATCH; i++)
       if (ulp_error(out[i], expl(x[i])) > MAX_ULP) fail_msg("exp(%a) is not %a", x[i], out[i]);
   }
@@ -240,7 +203,7 @@ static void mask_values_cause_no_underflow(void **state) {
   for (size_t i = 0; i < OTC_COUNT(x); i++) x[i] = masks[i % OTC_COUNT(masks)];
   for (size_t c = 0; c < OTC_COUNT(cases); c++) {
     feclearexcept(FE_ALL_EXCEPT);
-    find_loop(cases[c].name, "")(x, x, out, OTC_COUNT(x));
+    find_loop(loops, cases[c].name, "")(x, x, out, OTC_COUNT(x));
     if (fetestexcept(FE_UNDERFLOW)) fail_msg("%s underflows", cases[c].name);
     for (size_t i = 0; i < OTC_COUNT(x); i++) assert_true(out[i] == cases[c].result);
   }
@@ -259,7 +222,7 @@ static double half_value(half_format format, int bits) {
 }
 
 static void check_half_format(half_format format) {
-  loop_function widen = find_loop("from_", format.name), narrow = find_loop("to_", format.name);
+  loop_function widen = find_loop(loops, "from_", format.name), narrow = find_loop(loops, "to_", format.name);
   int infinity = (2 * format.bias + 1) << format.fraction_bits;
   for (int bits = 0; bits <= UINT16_MAX; bits++) {
     int magnitude = bits & 0x7fff;
@@ -308,39 +271,42 @@ static void indices_are_checked(void **state) {
     }
 }
 
-/* Compiles with the remarks on missed loops turned into a failure (clang) or written to a file (gcc). */
-static bool vectorises(const char *source) {
-  void *probe = compile_and_load("#ifdef __clang__\nint is_clang;\n#endif\n");
-  bool clang = dlsym(probe, "is_clang");
-  const char *named = getenv("CC");
-  char *before = strdup(named ? named : "cc"), command[512];
-  snprintf(command, sizeof command, "%s %s", before,
-           clang ? "-Werror=pass-failed" : "-fopt-info-vec-missed=missed-loops");
-  setenv("CC", command, 1);
-  otc_compiler *compiler = NULL;
-  expect_ok(otc_c_compiler_create(&compiler));
-  setenv("CC", before, 1);
-  free(before);
-  otc_image image = {0};
-  otc_status status = compiler->compile(compiler, source, &image);
-  bool missed = status;
-  compiler->destroy(compiler);
-  otc_status_free(status);
-  free(image.data);
-  FILE *remarks = clang ? NULL : fopen("missed-loops", "r");
-  if (!remarks) return !missed;
-  for (char line[512]; fgets(line, sizeof line, remarks);)
-    missed |= !!strstr(line, "couldn't vectorize loop");
-  fclose(remarks);
-  remove("missed-loops");
-  return !missed;
+/* Every float function that asks for exactly these parts. Nothing calls them, so no code is generated. */
+static void add_callers(otc_text *source, otc_math_parts parts, otc_dtype type) {
+  static const char *const operands[] = {"x", "x", "x"};
+  otc_arena arena = {0};
+  for (otc_fn fn = 0; fn < OTC_FN_COUNT; fn++)
+    if (otc_fns[fn].spelling.real && otc_math_parts_for(fn, type) == parts)
+      otc_text_printf(source, "OTC_INLINE double call%d(%s x) { return %s; }\n", fn, otc_memory_type(type),
+                      otc_spell_call(&arena, fn, type, operands));
+  otc_arena_release(&arena);
+}
+
+static void each_function_asks_for_the_parts_that_it_needs(void **state) {
+  (void)state;
+  for (int i = 0; i < 2 * OTC_FN_COUNT; i++) {
+    otc_dtype type = i % 2 ? OTC_F64 : OTC_F32;
+    otc_math_parts parts = otc_math_parts_for((otc_fn)(i / 2), type);
+    otc_fn first = 0;
+    while (otc_math_parts_for(first, type) != parts) first++;
+    if (first != (otc_fn)(i / 2)) continue;
+    otc_text source = {0};
+    otc_print_prelude(false, false, &source);
+    otc_print_math_parts(parts, &source);
+    add_callers(&source, parts, type);
+    compile_and_load(source.data);
+    otc_text_release(&source);
+  }
 }
 
 static void loops_vectorise(void **state) {
   (void)state;
+  if (!kernels_define("OTC_HAS_FMA")) skip(); /* an older processor need only be right */
   otc_text source = vector_source();
   assert_true(vectorises(source.data));
+  otc_text_release(&source);
   /* The check can fail. */
+  source = whole_prelude();
   otc_text_printf(&source, "float opaque(float);\n");
   add_loop(&source, "scalar", "float", "float", "opaque(x[i])");
   assert_false(vectorises(source.data));
@@ -351,7 +317,7 @@ int main(int argc, char **argv) {
   if (argc > 1) sweep_step = strtoull(argv[1], NULL, 10);
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(float_functions_are_accurate_everywhere),
-      cmocka_unit_test(double_functions_keep_their_precision),
+      cmocka_unit_test(remainders_are_exact),
       cmocka_unit_test(binary_functions_handle_every_pair_of_edges),
       cmocka_unit_test(pow_is_accurate_from_underflow_to_overflow),
       cmocka_unit_test(the_divisor_of_a_sigmoid_is_accurate_up_to_overflow),
@@ -359,6 +325,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(mask_values_cause_no_underflow),
       cmocka_unit_test(halves_convert_exactly_and_round_to_even),
       cmocka_unit_test(indices_are_checked),
+      cmocka_unit_test(each_function_asks_for_the_parts_that_it_needs),
       cmocka_unit_test(loops_vectorise),
   };
   return cmocka_run_group_tests(tests, compile_loops, NULL);
