@@ -99,7 +99,7 @@ otc_status otc_match_contractions(otc_fusion *fusion, otc_fallback **refused) {
   *refused = NULL;
   for (int id = 0; id < count; id++) {
     if (!needed[id]) continue;
-    claims.latest[id] = otc_is_contraction(values[id]) ? id : 0;
+    claims.latest[id] = otc_is_contraction(values[id]) || otc_is_line_primitive(values[id]) ? id : 0;
     for (int i = 0; i < values[id]->operand_count; i++)
       claims.latest[id] = (int)otc_max_i64(claims.latest[id], claims.latest[values[id]->operands[i]->id]);
     if (values[id]->kind == OTC_SOFTMAX_MATMUL)
@@ -117,5 +117,7 @@ otc_status otc_match_contractions(otc_fusion *fusion, otc_fallback **refused) {
   }
   for (int id = 0; id < count; id++)
     if (needed[id]) otc_add_stencils(&claims, values[id]);
+  for (int id = 0; id < count; id++)
+    if (needed[id] && otc_is_line_primitive(values[id])) otc_add_line_step(&claims, values[id]);
   return OTC_OK;
 }

@@ -101,10 +101,10 @@ static void print_stores(const char *verb, const otc_stores *stores, otc_text *o
       otc_shape_print(&strides, out);
     }
     otc_text_printf(out, "%s\n",
-                    store->in_panels                   ? " (weight, in panels)"
-                    : store->kind == OTC_STORE_WEIGHT  ? " (weight)"
-                    : store->value->kind == OTC_UPDATE ? " (in place)"
-                                                       : "");
+                    store->in_panels                                            ? " (weight, in panels)"
+                    : store->kind == OTC_STORE_WEIGHT                           ? " (weight)"
+                    : store->value->kind == OTC_UPDATE || store->overwritten_by ? " (in place)"
+                                                                                : "");
   }
 }
 
@@ -112,7 +112,7 @@ static void print_step(const otc_fusion *fusion, const otc_step *step, int numbe
                        otc_text *out) {
   otc_text_printf(out, "step %d: %s", number,
                   step->call    ? otc_call_label(step->call).text
-                  : step->tiled ? "tiled kernel"
+                  : step->tiled ? step->tiled->along_lines ? "kernel along lines" : "tiled kernel"
                                 : "kernel over");
   const otc_space *space = &step->group.space;
   for (int dim = 0; dim < space->count; dim++) {

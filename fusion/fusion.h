@@ -58,8 +58,9 @@ typedef struct otc_store {
   bool in_panels; /* a matrix of weights lies as [columns / OTC_PANEL][rows][OTC_PANEL] instead, filled up
                      with zeros */
   struct otc_store *next_copy;
-  struct otc_step *writer; /* NULL for inputs, weights, and what nothing needs */
-  bool in_memory;          /* an output or another step needs it; else it exists only inside its kernel */
+  struct otc_store *overwritten_by; /* the scatter that updates it in place, and so has its memory; or NULL */
+  struct otc_step *writer;          /* NULL for inputs, weights, and what nothing needs */
+  bool in_memory; /* an output or another step needs it; else it exists only inside its kernel */
   otc_fusion_strategy strategy; /* 0 unless the user has chosen one */
 } otc_store;
 
@@ -93,6 +94,8 @@ typedef struct {
   otc_expr scores;           /* the matmul before a softmax_matmul */
   otc_store *weights;        /* of a matmul, as the kernel wants them; or NULL */
   otc_store *scales, *zeros; /* likewise, of packed weights; the second is NULL for a number */
+  otc_expr along_lines;      /* the scan, scatter or sort that it does in place of tiles; or NULL */
+  otc_store *scattered;      /* the data of a scatter */
   otc_stores stages;         /* producers first. One that the step does not write is copied from memory */
   otc_stores results;
   OTC_LIST(otc_expr) before, after; /* the values that are meant to be computed with the contraction */
@@ -143,6 +146,12 @@ static inline bool otc_has_group(const otc_step *step) { return !step->call && !
 
 static inline otc_size otc_size_from_end(otc_expr value, int position) {
   return value->shape.dims[value->shape.rank - position];
+}
+
+/* The id of the store whose memory it has. */
+static inline int otc_buffer_of(const otc_store *store) {
+  while (store->overwritten_by) store = store->overwritten_by;
+  return store->id;
 }
 
 /* Of a store's memory. */

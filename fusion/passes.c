@@ -9,6 +9,10 @@ static otc_status split_long_reductions(otc_graph *graph, const otc_target *targ
   return otc_split_long_reductions(graph, &target->split);
 }
 
+static otc_status divide_lines(otc_graph *graph, const otc_target *target) {
+  return target->gpu ? otc_divide_lines(graph) : OTC_OK;
+}
+
 /* Each has one of the two functions. */
 static const struct pass {
   const char *name;
@@ -27,6 +31,7 @@ static const struct pass {
     {"hoist scales", otc_hoist_scales},
     {"use reciprocals", otc_use_reciprocals},
     {"widen exact powers", otc_widen_exact_powers},
+    {"divide long lines", .run_for = divide_lines},
     {"split long reductions", .run_for = split_long_reductions},
 };
 

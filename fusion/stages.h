@@ -28,6 +28,8 @@ const bool *otc_find_rounded_values(otc_fusion *fusion);
 otc_store *otc_store_of(otc_fusion *fusion, otc_expr value);
 /* A store of the value with these strides: its first if that can have them, else a copy. */
 otc_store *otc_store_as(otc_fusion *fusion, otc_expr value, const otc_size *strides);
+/* A copy in row-major order that nothing else reads. */
+otc_store *otc_private_copy(otc_fusion *fusion, otc_expr value);
 /* The store of a constant matrix that tiled kernels read: in panels, or on a GPU column by column. */
 otc_store *otc_store_weights(otc_fusion *fusion, otc_expr matrix);
 void otc_column_major_strides(const otc_shape *matrix, otc_size *strides);

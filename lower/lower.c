@@ -1,5 +1,6 @@
 #include "lower/lower.h"
 
+#include "lower/mapping/line_mapping.h"
 #include "lower/tiles/tiling.h"
 
 #include "lower/mapping/access_analysis.h"
@@ -29,6 +30,10 @@ static bool map_stages(otc_fusion *fusion, const otc_step *step, otc_lowered *ou
   const otc_stages *stages;
   bool is_written = otc_write_stages(fusion, step, &out->tc, &out->arguments, &stages);
   forget_multiples(&out->tc);
+  if (is_written && stages->along_lines) {
+    otc_map_lines(fusion->target, &out->tc, stages, &out->mapping);
+    return true;
+  }
   return is_written && otc_map_tiles(fusion, &out->tc, stages, &out->mapping);
 }
 
@@ -59,7 +64,7 @@ bool otc_lower(otc_fusion *fusion, otc_step *step, otc_lowered *out) {
     fusion->graph->sizes->has_overflowed = true;
   out->instance = otc_tc_instance(&out->tc);
   if (step->tiled)
-    out->instance = otc_tiling_digest(&out->tc, &out->mapping);
+    out->instance = (out->mapping.tiling ? otc_tiling_digest : otc_line_digest)(&out->tc, &out->mapping);
   else if (is_general)
     out->instance = otc_digest_join(out->instance, otc_mapping_digest(&out->mapping));
   out->tc.name = otc_arena_printf(&out->tc.arena, "%s_%06x", otc_family_names[out->mapping.family],

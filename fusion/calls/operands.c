@@ -222,5 +222,8 @@ otc_status otc_store_operands(otc_fusion *fusion) {
   for (int i = 0; i < fusion->steps.count; i++)
     if (fusion->steps.at[i]->tiled && fusion->steps.at[i]->contraction)
       otc_place_tiled_operands(fusion, fusion->steps.at[i]);
+  for (otc_step **step = fusion->steps.at; step < OTC_END(fusion->steps); step++)
+    if ((*step)->tiled && (*step)->tiled->along_lines && (*step)->tiled->along_lines->kind == OTC_SCATTER)
+      otc_place_scattered_data(fusion, *step);
   return OTC_OK;
 }

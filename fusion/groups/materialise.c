@@ -60,7 +60,7 @@ static void pass_demand_on(otc_expr value, const demand *d, demand *demands) {
   for (int i = 0; i < value->operand_count; i++) {
     demand *operand = &demands[value->operands[i]->id];
     bool partial = value->kind == OTC_CONCAT || value->kind == OTC_UPDATE || value->kind == OTC_PAD ||
-                   value->kind == OTC_REDUCE;
+                   value->kind == OTC_REDUCE || otc_is_line_primitive(value);
     double share =
         partial ? (double)otc_typical_count(value->operands[i]) / (double)otc_typical_count(value) : 1;
     operand->evaluations = fmax(operand->evaluations, d->evaluations * share);
@@ -163,18 +163,28 @@ static otc_expr settle(otc_fusion *fusion, otc_store *store, otc_arena *scratch)
   return cut;
 }
 
+/* Also each value that it has to be cut at. */
+static void settle_all(otc_fusion *fusion, otc_store *store, otc_arena *scratch) {
+  otc_stores pending = {0};
+  OTC_PUSH(scratch, pending, store);
+  while (pending.count) {
+    otc_expr cut = settle(fusion, pending.at[pending.count - 1], scratch);
+    if (cut) OTC_PUSH(scratch, pending, otc_store_of(fusion, cut));
+    pending.count -= !cut;
+  }
+}
+
 void otc_choose_stores(otc_fusion *fusion) {
   otc_arena scratch = {0};
   store_costly_values(fusion, &scratch);
-  otc_stores pending = {0};
   for (int id = 0; id < fusion->graph->values.count; id++) {
-    if (fusion->stored[id] && fusion->stored[id]->kind == OTC_STORE_COMPUTED)
-      OTC_PUSH(&scratch, pending, fusion->stored[id]);
-    while (pending.count) {
-      otc_expr cut = settle(fusion, pending.at[pending.count - 1], &scratch);
-      if (cut) OTC_PUSH(&scratch, pending, otc_store_of(fusion, cut));
-      pending.count -= !cut;
+    otc_store *store = fusion->stored[id];
+    if (!store || store->kind != OTC_STORE_COMPUTED) continue;
+    for (int i = 0; otc_is_line_primitive(store->value) && i < store->value->operand_count; i++) {
+      otc_store operand = otc_dense_copy_of(store->value->operands[i]);
+      settle_all(fusion, &operand, &scratch);
     }
+    settle_all(fusion, store, &scratch);
   }
   otc_arena_release(&scratch);
 }

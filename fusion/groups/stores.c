@@ -42,6 +42,13 @@ otc_store *otc_store_as(otc_fusion *fusion, otc_expr value, const otc_size *stri
   return store;
 }
 
+otc_store *otc_private_copy(otc_fusion *fusion, otc_expr value) {
+  otc_store *store = new_store(fusion, value, OTC_STORE_COMPUTED);
+  store->is_copy = store->has_layout = true;
+  otc_row_major_strides(&value->shape, store->strides);
+  return store;
+}
+
 void otc_column_major_strides(const otc_shape *matrix, otc_size *strides) {
   otc_growing_strides(matrix, matrix->rank - 1, strides);
 }

@@ -186,6 +186,7 @@ static const otc_term *size_at(inliner *t, otc_expr value, otc_index position, i
 
 static const otc_term *compute(inliner *t, otc_expr value, const otc_index *at) {
   OTC_PUSH(&t->terms->arena, t->inlined->visited, value);
+  if (otc_is_line_primitive(value)) return load(t, otc_find_store(t->fusion, value), at);
   switch (value->kind) {
   case OTC_CONST: return size_at(t, value, position_in(t, value, at), 0);
   case OTC_IOTA: return make(t, OTC_TERM_CAST, OTC_I64, 0, 1, at);

@@ -67,8 +67,24 @@ static int producers_first(const void *a, const void *b) {
   return (*(otc_store *const *)a)->value->id - (*(otc_store *const *)b)->value->id;
 }
 
+/* An epilogue that has had to be cut ends at the cut. */
+static void complete_line_step(otc_fusion *fusion, otc_step *step) {
+  otc_tiled_group *tiled = step->tiled;
+  for (int i = tiled->after.count - 1; i >= 0; i--)
+    if (fusion->stored[tiled->after.at[i]->id]) tiled->results.at[0] = fusion->stored[tiled->after.at[i]->id];
+  tiled->results.at[0]->writer = step;
+  add_reads(fusion, step, tiled->results.at[0]);
+  OTC_PUSH(&fusion->arena, step->values, tiled->along_lines);
+  for (int i = 0; i < otc_inlined_operand_count(tiled->along_lines); i++) {
+    otc_store copy = otc_dense_copy_of(tiled->along_lines->operands[i]);
+    add_reads(fusion, step, &copy);
+  }
+  if (tiled->scattered) otc_add_store(&fusion->arena, &step->reads, tiled->scattered);
+}
+
 void otc_complete_tiled_step(otc_fusion *fusion, otc_step *step) {
   otc_tiled_group *tiled = step->tiled;
+  if (tiled->along_lines) return complete_line_step(fusion, step);
   for (int i = 0; i < tiled->before.count; i++) {
     otc_store *store = fusion->stored[tiled->before.at[i]->id];
     if (!store) continue;

@@ -28,4 +28,8 @@ void otc_place_tiled_operands(otc_fusion *fusion, otc_step *step);
 bool otc_mark_stencil_convs(otc_claims *claims, otc_expr source, otc_fallback *marks);
 void otc_add_stencils(otc_claims *claims, otc_expr source);
 
+void otc_add_line_step(otc_claims *claims, otc_expr value);
+/* Has a scatter's data computed into the memory of its result. */
+void otc_place_scattered_data(otc_fusion *fusion, otc_step *step);
+
 otc_step *otc_new_tiled_step(otc_fusion *fusion, otc_expr contraction);

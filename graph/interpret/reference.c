@@ -1,6 +1,7 @@
 #include "graph/interpret/reference.h"
 
 #include "base/apply.h"
+#include "graph/interpret/line_reference.h"
 #include "graph/interpret/packed_reference.h"
 #include <inttypes.h>
 #include <stdlib.h>
@@ -236,6 +237,6 @@ otc_status otc_reference(otc_expr value, const otc_tensor *operands, const otc_t
     return OTC_OK;
   case OTC_GATHER: return gather(value, operands, out);
   case OTC_PACKED_MATMUL: return otc_packed_reference(value, operands, out);
-  default: return contract(value, operands, out);
+  default: return (otc_is_line_primitive(value) ? otc_line_reference : contract)(value, operands, out);
   }
 }

@@ -42,6 +42,8 @@ static otc_digest digest_parameters(otc_digest digest, const otc_value *value) {
   case OTC_PACKED_MATMUL: return otc_digest_int(digest, value->narrows);
   case OTC_MAP:
   case OTC_REDUCE: return otc_digest_int(digest, (int64_t)value->axes * OTC_FN_COUNT + value->fn);
+  case OTC_SCAN:
+  case OTC_SCATTER: return otc_digest_int(digest, 2 * value->fn + (value->is_reversed || value->is_grouped));
   case OTC_VIEW: return otc_digest_bytes(digest, value->view, sizeof *value->view);
   case OTC_PAD: return otc_digest_bytes(digest, value->before, sizeof value->before);
   case OTC_UPDATE:
@@ -58,7 +60,10 @@ static float own_work(const otc_value *value) {
   switch (value->kind) {
   case OTC_CONST:
   case OTC_VIEW: return 0;
+  case OTC_SORT:
+  case OTC_SCATTER:
   case OTC_REDUCE: return (float)otc_count(value->operands[0]);
+  case OTC_SUPPRESS: return count * (float)value->operands[0]->shape.dims[1];
   case OTC_PACKED_MATMUL:
   case OTC_MATMUL: return count * (float)value->operands[0]->shape.dims[value->shape.rank - 1];
   case OTC_CONV: return count * (float)otc_count(value->operands[1]) / (float)value->shape.dims[1];

@@ -31,6 +31,12 @@ typedef enum {
    * that are NaN count as 0; only for kernels. */
   OTC_SOFTMAX_MATMUL,
   OTC_PACKED_MATMUL, /* by quantised weights: see graph/ir/packed.h */
+  /* These go along lines: see graph/ir/lines.h. */
+  OTC_SCAN,
+  OTC_SCATTER,
+  OTC_SORT,
+  OTC_PERMUTE,
+  OTC_SUPPRESS,
 } otc_primitive;
 
 typedef uint32_t otc_axes; /* one bit an axis */
@@ -72,8 +78,9 @@ typedef struct otc_value {
       bool deferred;    /* it is an otc_deferred, which only the interpreter restores */
     };
     struct {
-      otc_fn fn;     /* of a map or a reduction */
-      otc_axes axes; /* of a reduction */
+      otc_fn fn;                    /* of a map, a reduction, a scan or a scatter */
+      otc_axes axes;                /* of a reduction */
+      bool is_reversed, is_grouped; /* of a scan, and of a scatter */
     };
     int axis;                      /* of a concat or an update */
     otc_size before[OTC_MAX_RANK]; /* of a pad */
@@ -214,7 +221,14 @@ static inline bool otc_is_view(otc_expr value) {
 static inline bool otc_is_collection(otc_expr value) {
   return value->kind == OTC_SEQUENCE || value->kind == OTC_OPTIONAL;
 }
-static inline bool otc_is_contraction(otc_expr value) { return value->kind >= OTC_MATMUL; }
+static inline bool otc_is_contraction(otc_expr value) {
+  return value->kind >= OTC_MATMUL && value->kind < OTC_SCAN;
+}
+static inline bool otc_is_line_primitive(otc_expr value) { return value->kind >= OTC_SCAN; }
+/* Of such a primitive. A scatter's data is not among them, but already in the result's memory. */
+static inline int otc_inlined_operand_count(otc_expr value) {
+  return value->operand_count - (value->kind == OTC_SCATTER);
+}
 static inline bool otc_is_updated(const otc_graph *graph, const otc_carry *carry) {
   otc_expr output = graph->outputs.at[carry->output];
   return output->kind == OTC_UPDATE && output->operands[0] == graph->inputs.at[carry->input].value;

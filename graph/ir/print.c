@@ -20,7 +20,12 @@ static const char *const primitive_names[] = {[OTC_INPUT] = "input",
                                               [OTC_ATTENTION] = "attention",
                                               [OTC_UPDATE] = "update",
                                               [OTC_SOFTMAX_MATMUL] = "softmax_matmul",
-                                              [OTC_PACKED_MATMUL] = "packed_matmul"};
+                                              [OTC_PACKED_MATMUL] = "packed_matmul",
+                                              [OTC_SCAN] = "scan",
+                                              [OTC_SCATTER] = "scatter",
+                                              [OTC_SORT] = "sort",
+                                              [OTC_PERMUTE] = "permute",
+                                              [OTC_SUPPRESS] = "suppress"};
 
 static const char *value_name(otc_expr value) {
   return value->kind == OTC_MAP ? otc_fns[value->fn].name : primitive_names[value->kind];
@@ -61,7 +66,12 @@ static void print_parameters(const otc_graph *graph, otc_expr value, otc_text *o
   case OTC_PAD: print_list(out, "before", value->before, rank); break;
   case OTC_UPDATE:
   case OTC_CONCAT: otc_text_printf(out, " axis=%d", value->axis); break;
-  case OTC_REDUCE: otc_text_printf(out, " by %s", otc_fns[value->fn].name); break;
+  case OTC_SCAN:
+  case OTC_SCATTER:
+  case OTC_REDUCE:
+    if (value->fn < OTC_FN_COUNT) otc_text_printf(out, " by %s", otc_fns[value->fn].name);
+    otc_text_printf(out, "%s", value->is_reversed ? " reversed" : value->is_grouped ? " grouped" : "");
+    break;
   case OTC_CONV:
     otc_text_printf(out, " groups=%" PRId64, value->conv->groups);
     print_list(out, "strides", value->conv->strides, rank - 2);

@@ -27,6 +27,7 @@ static bool is_whole_concat(otc_expr value) {
 static bool has_right_shape(otc_expr value) {
   otc_expr first = value->operands[0];
   int rank = value->shape.rank;
+  if (otc_is_line_primitive(value)) return rank == 3 && keeps_sizes(value, first, 1U << 1);
   switch (value->kind) {
   case OTC_MAP:
   case OTC_CAST: return has_operands_shape(value, 0);
@@ -49,7 +50,9 @@ static bool has_right_type(otc_expr value) {
   if (value->kind == OTC_MAP)
     return value->operand_count == otc_fns[value->fn].arity &&
            value->dtype == otc_fn_type(value->fn, value->operands[value->operand_count - 1]->dtype);
-  if (value->kind == OTC_UPDATE || value->kind == OTC_SOFTMAX_MATMUL)
+  if (value->kind == OTC_SORT || value->kind == OTC_SUPPRESS) return !otc_is_float(value->operands[0]->dtype);
+  if (value->kind == OTC_UPDATE || value->kind == OTC_SOFTMAX_MATMUL || value->kind == OTC_SCATTER ||
+      value->kind == OTC_PERMUTE)
     return value->operands[1]->dtype == value->dtype;
   if (value->kind == OTC_PACKED_MATMUL) return otc_dtypes[value->operands[1]->dtype].size == 1;
   int typed = value->kind == OTC_CAST ? 0 : value->kind == OTC_GATHER ? 1 : value->operand_count;

@@ -2,9 +2,10 @@
 #include "graph/ops/cumulative.h"
 
 #include "graph/ops/placement.h"
+#include "graph/ops/ranking.h"
 
-/* One masked reduction is quadratic, so it is kept for short axes and for work that costs less than the
- * launches that it saves. */
+/* Log-sum-exps have no primitive. One masked reduction is quadratic, so it is kept for short axes and for
+ * work that costs less than the launches that it saves. */
 enum { BLOCK = 8, SHORT_AXIS = 16, MAX_QUADRATIC_WORK = 1 << 21 };
 
 static otc_expr identity(otc_builder *b, otc_fn fn, otc_dtype type) {
@@ -15,8 +16,7 @@ static otc_expr total(otc_builder *b, otc_fn fn, int axis, otc_expr x) {
   return fn == OTC_LOG_ADD_EXP ? otc_log_sum_exp(b, 1U << axis, x) : otc_reduce(b, fn, 1U << axis, x);
 }
 
-static otc_expr combine(otc_builder *b, otc_fn fn, otc_expr x, otc_expr y) {
-  if (fn != OTC_LOG_ADD_EXP) return otc_binary(b, fn, x, y);
+static otc_expr log_add_exp(otc_builder *b, otc_expr x, otc_expr y) {
   otc_expr high = otc_binary(b, OTC_MAX, x, y), gap = otc_sub(b, otc_binary(b, OTC_MIN, x, y), high);
   return otc_select(b, otc_unary(b, OTC_ISINF, high), high,
                     otc_add(b, high, otc_unary(b, OTC_LOG1P, otc_unary(b, OTC_EXP, gap))));
@@ -43,7 +43,7 @@ static otc_expr scan_by_blocks(otc_builder *b, otc_scan scan, otc_expr x) {
   otc_expr carried =
       otc_accumulate(b, (otc_scan){scan.fn, 1, true, scan.reverse}, total(b, scan.fn, 2, blocks));
   scan.axis = 2;
-  otc_expr joined = combine(b, scan.fn, carried, scan_by_mask(b, scan, blocks));
+  otc_expr joined = log_add_exp(b, carried, scan_by_mask(b, scan, blocks));
   return otc_slice(b, otc_merge_axes(b, joined, 1), 1, 0, length, 1);
 }
 
@@ -57,12 +57,16 @@ static bool is_cheap_to_square(otc_expr x, otc_size length) {
 
 otc_expr otc_accumulate(otc_builder *b, otc_scan scan, otc_expr x) {
   if (!otc_count(x)) return x;
-  otc_size length = x->shape.dims[scan.axis], outer = otc_count_along(x, otc_axis_span(0, scan.axis));
-  otc_expr lines =
-      otc_reshape(b, x, OTC_SHAPE(outer, length, otc_count_along(x, ~otc_axis_span(0, scan.axis + 1))));
+  otc_size length = x->shape.dims[scan.axis];
+  otc_expr lines = otc_as_lines(b, x, scan.axis);
   scan.axis = 1;
-  bool small = is_cheap_to_square(x, length) || otc_size_at_most(length, SHORT_AXIS);
-  return otc_reshape(b, (small ? scan_by_mask : scan_by_blocks)(b, scan, lines), &x->shape);
+  if (scan.fn == OTC_LOG_ADD_EXP) {
+    bool small = is_cheap_to_square(x, length) || otc_size_at_most(length, SHORT_AXIS);
+    return otc_reshape(b, (small ? scan_by_mask : scan_by_blocks)(b, scan, lines), &x->shape);
+  }
+  int shift = scan.reverse ? -scan.exclusive : scan.exclusive;
+  lines = otc_pad_axis(b, lines, 1, shift, -shift, identity(b, scan.fn, x->dtype));
+  return otc_reshape(b, otc_scan_lines(b, scan.fn, scan.reverse, lines), &x->shape);
 }
 
 static otc_expr cumulative(otc_builder *b) {

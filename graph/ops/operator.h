@@ -7,6 +7,7 @@ typedef enum {
   OTC_RUNS_FUSED,
   OTC_RUNS_IN_LIBRARY, /* with fused kernels around the call */
   OTC_RUNS_ON_HOST,
+  OTC_RUNS_WITH_COUNT,     /* in kernels, and the size of its result is read back */
   OTC_RUNS_WHILE_PLANNING, /* it leaves no step */
   OTC_RUNS_SUBGRAPHS,
 } otc_op_way;

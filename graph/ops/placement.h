@@ -1,11 +1,7 @@
-/* Puts updates into a tensor. Kernels write only their own elements, so each form finds, for an element of
- * the result, the updates that reach it. */
+/* Puts updates into a tensor. */
 #pragma once
+#include "graph/ir/lines.h"
 #include "graph/ops/support.h"
-
-/* How an update meets what is there: OTC_ADD, OTC_MUL, OTC_MIN, OTC_MAX or this, by which the last one wins.
- */
-#define OTC_REPLACE OTC_FN_COUNT
 
 /* ---- At evenly spaced positions (placement.c) ---- */
 

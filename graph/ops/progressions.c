@@ -1,4 +1,4 @@
-/* Finds the structure of constant indices, so that a scatter by them needs no table. */
+/* Finds the structure of constant indices, so that a scatter by them fuses as a pad does. */
 #include "graph/ops/placement.h"
 
 enum { MAX_FOLLOWED_VIEWS = 64 };

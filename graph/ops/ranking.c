@@ -1,63 +1,41 @@
 #include "graph/ops/ranking.h"
 
-#include <math.h>
+#include "graph/ir/lines.h"
 
-enum { LOADED_AT_ONCE = 512 };
-#define SIGN_BIT (UINT64_C(1) << 63)
-
-static uint64_t float_key(otc_scalar value) {
-  if (isnan(value.f)) return UINT64_MAX;
-  uint64_t magnitude = (uint64_t)value.i & ~SIGN_BIT;
-  uint64_t flip = (uint64_t)(value.i >> 63); /* signs are often random, so this negates without a branch */
-  return SIGN_BIT + ((magnitude ^ flip) - flip);
+otc_expr otc_sort_keys(otc_builder *b, otc_expr x) {
+  bool is_wide = otc_dtypes[x->dtype].size == 8;
+  otc_dtype type = is_wide ? OTC_U64 : OTC_U32;
+  otc_expr sign = otc_number(b, type, is_wide ? 0x1p63 : 0x1p31);
+  if (otc_is_unsigned(x->dtype) || x->dtype == OTC_BOOL) return otc_cast(b, x, type);
+  if (!otc_is_float(x->dtype)) return otc_binary(b, OTC_BIT_XOR, otc_cast(b, x, type), sign);
+  x = otc_widen(b, x);
+  otc_expr magnitude = otc_unary(b, OTC_TO_BITS, otc_unary(b, OTC_ABS, x));
+  otc_expr key =
+      otc_select(b, otc_with(b, OTC_LT, x, 0), otc_sub(b, sign, magnitude), otc_add(b, sign, magnitude));
+  return otc_select(b, otc_unary(b, OTC_ISNAN, x), otc_unary(b, OTC_BIT_NOT, otc_number(b, type, 0)), key);
 }
 
-void otc_load_keys(const otc_tensor *x, int64_t first, int64_t step, int64_t count, uint64_t *keys) {
-  int64_t size = otc_dtypes[x->dtype].size;
-  bool is_float = otc_is_float(x->dtype);
-  uint64_t offset = otc_is_unsigned(x->dtype) ? 0 : SIGN_BIT;
-  otc_scalar values[LOADED_AT_ONCE];
-  for (int64_t done = 0; done < count; done += LOADED_AT_ONCE) {
-    int64_t part = otc_min_i64(count - done, LOADED_AT_ONCE);
-    otc_load_scalars(x->dtype, (const char *)x->data + (first + done * step) * size, step * size, part,
-                     values);
-    for (int64_t i = 0; i < part; i++)
-      keys[done + i] = is_float ? float_key(values[i]) : (uint64_t)values[i].i + offset;
-  }
+otc_expr otc_as_lines(otc_builder *b, otc_expr x, int axis) {
+  return otc_reshape(b, x,
+                     OTC_SHAPE(otc_count_along(x, otc_axis_span(0, axis)), x->shape.dims[axis],
+                               otc_count_along(x, ~otc_axis_span(0, axis + 1))));
 }
 
-static inline bool precedes(otc_ranked x, otc_ranked y) {
-  return x.key != y.key ? x.key > y.key : x.index < y.index;
+/* The result has no elements, and the count as a size. */
+static void read_count(otc_builder *b, const otc_tensor *count, otc_tensor *result) {
+  otc_size_result(b, result, otc_tensor_get(count, 0).i);
 }
 
-/* Puts `entry` at or below `place` in a heap that has its first entry on top, or else its last. */
-static inline void sink(otc_ranked *heap, int64_t count, int64_t place, otc_ranked entry, bool first_on_top) {
-  for (int64_t child; (child = 2 * place + 1) < count; place = child) {
-    if (child + 1 < count) child += precedes(heap[child + 1], heap[child]) == first_on_top;
-    if (precedes(entry, heap[child]) == first_on_top) break;
-    heap[place] = heap[child];
-  }
-  heap[place] = entry;
-}
+const otc_host_step otc_count_step = {"Count", read_count, .selects = true, .passes_on = 1};
 
-void otc_rank_best(const uint64_t *keys, int64_t count, int64_t k, otc_ranked *best) {
-  if (!k) return;
-  for (int64_t i = k - 1; i >= 0; i--) sink(best, k, i, (otc_ranked){keys[i], i}, false);
-  for (int64_t i = k; i < count; i++)
-    if (keys[i] > best[0].key) sink(best, k, 0, (otc_ranked){keys[i], i}, false);
-  for (int64_t end = k - 1; end > 0; end--) {
-    otc_ranked last = best[0];
-    sink(best, end, 0, best[end], false);
-    best[end] = last;
-  }
-}
-
-void otc_rank_start(otc_ranked *all, int64_t count) {
-  for (int64_t i = count / 2 - 1; i >= 0; i--) sink(all, count, i, all[i], true);
-}
-
-otc_ranked otc_rank_next(otc_ranked *all, int64_t count) {
-  otc_ranked first = all[0];
-  sink(all, count - 1, 0, all[count - 1], true);
-  return first;
+otc_expr otc_true_positions(otc_builder *b, otc_expr *x, otc_expr (*test)(otc_builder *b, otc_expr x)) {
+  otc_expr flat = otc_reshape(b, *x, OTC_SHAPE(1, otc_count(*x), 1));
+  otc_dtype type = otc_size_at_most(otc_count(flat), INT32_MAX) ? OTC_I32 : OTC_I64;
+  otc_expr count = otc_reduce(b, OTC_ADD, 1U << 1, otc_cast(b, test ? test(b, flat) : flat, type));
+  otc_host_result results[2] = {{OTC_BOOL, {2, {OTC_FOUND_SIZE, 0}}}};
+  otc_on_host(b, &otc_count_step, 2, (otc_expr[]){count, *x}, 1, results);
+  *x = results[1].value;
+  flat = otc_reshape(b, *x, OTC_SHAPE(1, otc_count(*x), 1));
+  otc_size found = results[0].value->shape.dims[0];
+  return otc_reshape(b, otc_sort_lines(b, test ? test(b, flat) : flat, found), OTC_SHAPE(found));
 }

@@ -1,21 +1,12 @@
-/* Orders elements of any type on the host, as unsigned keys. */
+/* Orders and selects elements with the sort primitive. */
 #pragma once
-#include "base/tensor.h"
+#include "graph/ops/support.h"
 
-/* Keys for `count` elements of a dense tensor, from position `first` and `step` apart. They order as the
- * elements do, with both zeros equal, and all NaNs equal and largest. */
-void otc_load_keys(const otc_tensor *x, int64_t first, int64_t step, int64_t count, uint64_t *keys);
-
-/* The larger key comes first, and of equal keys the lower index. */
-typedef struct {
-  uint64_t key;
-  int64_t index;
-} otc_ranked;
-
-/* Puts the first `k` of `count` keys into `best`, in order. */
-void otc_rank_best(const uint64_t *keys, int64_t count, int64_t k, otc_ranked *best);
-
-/* For a caller that cannot tell how many it needs: after otc_rank_start, each otc_rank_next removes the first
- * of the `count` that remain. */
-void otc_rank_start(otc_ranked *all, int64_t count);
-otc_ranked otc_rank_next(otc_ranked *all, int64_t count);
+/* Unsigned keys of 32 bits or more that order as the elements do. Both zeros are equal, and all NaNs are
+ * equal and largest. No float has the key 0. */
+otc_expr otc_sort_keys(otc_builder *b, otc_expr x);
+/* x as [outer, length, inner] around `axis`. */
+otc_expr otc_as_lines(otc_builder *b, otc_expr x, int axis);
+/* The row-major positions of the elements of *x that `test` is true for, or of its true ones. Their count is
+ * read back, so the segment ends, and *x is replaced by its copy in the next. */
+otc_expr otc_true_positions(otc_builder *b, otc_expr *x, otc_expr (*test)(otc_builder *b, otc_expr x));

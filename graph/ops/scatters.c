@@ -250,12 +250,12 @@ static otc_expr max_unpool(otc_builder *b) {
 
 const otc_op otc_scatter_ops[] = {
     {"Col2Im", 18, otc_col2im, "dilations pads strides", 3, 3},
-    {"MaxUnpool", 9, max_unpool, "kernel_shape pads strides", 2, 3, .runs = OTC_RUNS_ON_HOST},
-    {"Scatter", 9, scatter, "axis", 3, 3, ELEMENTS, OTC_RUNS_ON_HOST},
-    {"ScatterElements", 11, scatter, "axis", 3, 3, ELEMENTS, OTC_RUNS_ON_HOST},
-    {"ScatterElements", 16, scatter, "axis reduction", 3, 3, ELEMENTS, OTC_RUNS_ON_HOST},
-    {"ScatterND", 11, scatter, "", 3, 3, SLICES, OTC_RUNS_ON_HOST},
-    {"ScatterND", 16, scatter, "reduction", 3, 3, SLICES, OTC_RUNS_ON_HOST},
+    {"MaxUnpool", 9, max_unpool, "kernel_shape pads strides", 2, 3},
+    {"Scatter", 9, scatter, "axis", 3, 3, ELEMENTS},
+    {"ScatterElements", 11, scatter, "axis", 3, 3, ELEMENTS},
+    {"ScatterElements", 16, scatter, "axis reduction", 3, 3, ELEMENTS},
+    {"ScatterND", 11, scatter, "", 3, 3, SLICES},
+    {"ScatterND", 16, scatter, "reduction", 3, 3, SLICES},
     {"TensorScatter", 24, tensor_scatter, "axis mode", 2, 3},
     {0},
 };

@@ -10,13 +10,12 @@ extern const otc_op otc_activation_ops[], otc_attention_ops[], otc_constant_ops[
     otc_matmul_ops[], otc_norm_ops[], otc_pad_ops[], otc_pool_ops[], otc_quantization_ops[],
     otc_reduction_ops[], otc_resize_ops[], otc_slice_ops[], otc_view_ops[], otc_control_ops[],
     otc_sequence_ops[], otc_cumulative_ops[], otc_scatter_ops[], otc_random_ops[], otc_recurrent_ops[],
-    otc_selection_ops[], otc_suppression_ops[], otc_ngram_ops[], otc_signal_ops[], otc_region_ops[],
-    otc_determinant_ops[], otc_experimental_ops[];
+    otc_selection_ops[], otc_unique_ops[], otc_suppression_ops[], otc_ngram_ops[], otc_signal_ops[],
+    otc_region_ops[], otc_determinant_ops[], otc_experimental_ops[];
 extern const otc_op otc_gated_unit_ops[], otc_stateful_ops[], otc_packing_ops[], otc_block_format_ops[],
     otc_grouped_matmul_ops[], otc_quantised_product_ops[];
-extern const otc_host_step otc_bin_samples_step, otc_determinant_step, otc_last_updates_step, otc_ngram_step,
-    otc_non_zero_step, otc_overflow_table_step, otc_resize_table_step, otc_suppression_step, otc_tiling_step,
-    otc_top_k_step, otc_unique_step, otc_update_table_step;
+extern const otc_host_step otc_bin_samples_step, otc_count_step, otc_determinant_step, otc_ngram_step,
+    otc_resize_table_step, otc_threshold_step, otc_tiling_step, otc_unique_step;
 /* The one operator of the domain ai.onnx.preview. */
 extern const otc_op otc_flex_attention_op;
 
@@ -133,6 +132,8 @@ otc_expr otc_positions(otc_builder *b, otc_size count, int axis, int rank);
 /* Checks the elements' types. */
 otc_expr otc_sequence(otc_builder *b, otc_dtype dtype, int count, const otc_expr *elements);
 otc_expr otc_sequence_input(otc_builder *b, int index);
+/* Input 0 and the attribute "axis", without which the input is flattened. */
+otc_expr otc_input_along_axis(otc_builder *b, int *axis);
 /* ONNX's Gather and GatherElements. */
 otc_expr otc_take(otc_builder *b, otc_expr data, int axis, otc_expr indices);
 otc_expr otc_take_elements(otc_builder *b, otc_expr data, int axis, otc_expr indices);

@@ -1,103 +1,8 @@
-/* Non-maximum suppression, a host step. */
+/* Non-maximum suppression. */
+#include "graph/ir/lines.h"
 #include "graph/ops/ranking.h"
-#include "graph/ops/support.h"
 
-enum {
-  BOXES,
-  SCORES,
-  LIMIT,
-  IOU_THRESHOLD,
-  SCORE_THRESHOLD,
-  INPUT_COUNT,
-  FILTERS = INPUT_COUNT,
-  OPERAND_COUNT
-};
-enum { BLOCK = 16 };
-
-typedef struct {
-  float low[2], high[2], area;
-} box;
-
-/* Boxes that were kept, laid out for SIMD. An unused place has no area, so it overlaps nothing. */
-typedef struct {
-  float low[2][BLOCK], high[2][BLOCK], area[BLOCK];
-} block;
-
-typedef struct {
-  bool centred, filters;
-  int64_t box_count, limit;
-  float iou_threshold, score_threshold;
-  /* Work space for one class */
-  uint64_t *keys;
-  otc_ranked *candidates;
-  block *kept;
-  int64_t *chosen;
-} suppression;
-
-static inline float lesser(float x, float y) { return x < y ? x : y; }
-static inline float greater(float x, float y) { return x > y ? x : y; }
-
-static box read_box(const float *at, bool centred) {
-  box it;
-  for (int axis = 0; axis < 2; axis++) {
-    float first = at[axis], second = at[axis + 2];
-    it.low[axis] = centred ? first - second / 2 : lesser(first, second);
-    it.high[axis] = centred ? first + second / 2 : greater(first, second);
-  }
-  it.area = centred ? at[2] * at[3] : (it.high[0] - it.low[0]) * (it.high[1] - it.low[1]);
-  return it;
-}
-
-static bool overlaps_any(const block *kept, box it, float threshold) {
-  int found = 0;
-#pragma omp simd reduction(| : found)
-  for (int i = 0; i < BLOCK; i++) {
-    float height = lesser(kept->high[0][i], it.high[0]) - greater(kept->low[0][i], it.low[0]);
-    float width = lesser(kept->high[1][i], it.high[1]) - greater(kept->low[1][i], it.low[1]);
-    float shared = height * width;
-    found |= (height > 0) & (width > 0) & (shared / (kept->area[i] + it.area - shared) > threshold);
-  }
-  return found;
-}
-
-static void keep(block *kept, int64_t place, box it) {
-  block *to = &kept[place / BLOCK];
-  int i = (int)(place % BLOCK);
-  if (!i) *to = (block){0};
-  for (int axis = 0; axis < 2; axis++) {
-    to->low[axis][i] = it.low[axis];
-    to->high[axis][i] = it.high[axis];
-  }
-  to->area[i] = it.area;
-}
-
-static int64_t list_candidates(const suppression *s, const otc_tensor *scores, int64_t first) {
-  const float *score = (const float *)scores->data + first;
-  int64_t count = 0;
-  otc_load_keys(scores, first, 1, s->box_count, s->keys);
-  for (int64_t i = 0; i < s->box_count; i++) {
-    s->candidates[count] = (otc_ranked){s->keys[i], i};
-    count += !s->filters || score[i] > s->score_threshold;
-  }
-  return count;
-}
-
-/* Fills `chosen` from the candidates, and returns how many it chose. */
-static int64_t choose(const suppression *s, const float *boxes, int64_t candidate_count) {
-  int64_t count = 0;
-  otc_rank_start(s->candidates, candidate_count);
-  for (int64_t left = candidate_count; left && count < s->limit; left--) {
-    int64_t index = otc_rank_next(s->candidates, left).index;
-    box it = read_box(boxes + 4 * index, s->centred);
-    bool suppressed = false;
-    for (int64_t k = 0; k * BLOCK < count && !suppressed; k++)
-      suppressed = overlaps_any(&s->kept[k], it, s->iou_threshold);
-    if (suppressed) continue;
-    keep(s->kept, count, it);
-    s->chosen[count++] = index;
-  }
-  return count;
-}
+enum { BOXES, SCORES, LIMIT, IOU_THRESHOLD, SCORE_THRESHOLD, INPUT_COUNT };
 
 /* As in ONNX Runtime, an empty one counts as omitted, and a longer one by its first element. */
 static otc_expr setting(otc_builder *b, int index) {
@@ -119,57 +24,76 @@ static void read_inputs(otc_builder *b, otc_expr *inputs) {
   }
   const otc_size *sizes = inputs[SCORES]->shape.dims;
   otc_expect_shape(b, "boxes", inputs[BOXES], OTC_SHAPE(sizes[0], sizes[2], 4));
+  otc_expect_size(b, "the number of boxes", sizes[2], 0, INT32_MAX);
 }
 
-static suppression prepare(otc_builder *b, const otc_tensor *inputs) {
-  suppression s = {otc_attr_flag(b, "center_point_box", false), *(const uint8_t *)inputs[FILTERS].data,
-                   inputs[BOXES].shape.dims[1]};
-  s.limit = otc_max_i64(otc_min_i64(*(const int64_t *)inputs[LIMIT].data, s.box_count), 0);
-  s.iou_threshold = *(const float *)inputs[IOU_THRESHOLD].data;
-  s.score_threshold = *(const float *)inputs[SCORE_THRESHOLD].data;
-  if (!(s.iou_threshold >= 0 && s.iou_threshold <= 1))
-    otc_refuse(b, "'iou_threshold': expected 0 to 1, got %g", s.iou_threshold);
-  s.keys = otc_scratch(b, s.box_count, sizeof *s.keys);
-  s.candidates = otc_scratch(b, s.box_count, sizeof *s.candidates);
-  s.kept = otc_scratch(b, otc_ceil_div(s.limit, BLOCK), sizeof *s.kept);
-  return s;
+static void check_threshold(otc_builder *b, const otc_tensor *threshold, otc_tensor *results) {
+  (void)results;
+  double given = otc_tensor_get(threshold, 0).f;
+  if (!(given >= 0 && given <= 1)) otc_refuse(b, "'iou_threshold': expected 0 to 1, got %g", given);
 }
 
-static void suppress(otc_builder *b, const otc_tensor *inputs, otc_tensor *result) {
-  suppression s = prepare(b, inputs);
-  int64_t classes = inputs[SCORES].shape.dims[1],
-          lists = s.limit ? inputs[SCORES].shape.dims[0] * classes : 0;
-  otc_ints *chosen = otc_scratch(b, lists, sizeof *chosen);
-  int64_t total = 0;
-  for (int64_t list = 0; list < lists; list++) {
-    int64_t candidate_count = list_candidates(&s, &inputs[SCORES], list * s.box_count);
-    const float *boxes = (const float *)inputs[BOXES].data + list / classes * s.box_count * 4;
-    s.chosen = otc_scratch(b, otc_min_i64(candidate_count, s.limit), sizeof *s.chosen);
-    chosen[list] = (otc_ints){(int)choose(&s, boxes, candidate_count), s.chosen};
-    total += chosen[list].count;
+/* It also starts a segment, so that --verify gives both devices the same scores: a near tie changes the
+ * result. */
+const otc_host_step otc_threshold_step = {"IouThreshold", check_threshold, .passes_on = 2};
+
+/* Each is [batch, 1, boxes]. */
+static void describe_boxes(otc_builder *b, otc_expr boxes, otc_expr *fields) {
+  bool is_centred = otc_attr_flag(b, "center_point_box", false);
+  otc_expr sides[2];
+  for (int axis = 0; axis < 2; axis++) {
+    otc_expr first = otc_swap_axes(b, otc_slice(b, boxes, 2, axis, 1, 1), 1, 2),
+             second = otc_swap_axes(b, otc_slice(b, boxes, 2, axis + 2, 1, 1), 1, 2),
+             half = otc_with(b, OTC_MUL, second, 0.5);
+    fields[axis] = is_centred ? otc_sub(b, first, half)
+                              : otc_select(b, otc_binary(b, OTC_LT, first, second), first, second);
+    fields[2 + axis] = is_centred ? otc_add(b, first, half)
+                                  : otc_select(b, otc_binary(b, OTC_GT, first, second), first, second);
+    sides[axis] = is_centred ? second : otc_sub(b, fields[2 + axis], fields[axis]);
   }
-  int64_t *next = otc_size_result(b, result, total);
-  for (int64_t list = 0; list < lists; list++) {
-    for (int i = 0; i < chosen[list].count; i++) {
-      *next++ = list / classes;
-      *next++ = list % classes;
-      *next++ = chosen[list].at[i];
-    }
-  }
+  fields[4] = otc_mul(b, sides[0], sides[1]);
 }
 
-const otc_host_step otc_suppression_step = {"NonMaxSuppression", suppress};
+static otc_size most_chosen(otc_builder *b, otc_expr limit, otc_size boxes) {
+  if (!limit->constant || limit->depends_on_sizes) return boxes;
+  otc_tensor known = otc_known(b, limit);
+  int64_t most = otc_max_i64(otc_tensor_get(&known, 0).i, 0);
+  return most >= INT32_MAX || otc_proven_at_most(boxes, most) ? boxes
+         : otc_is_symbolic(boxes) && most <= 1024             ? most
+                                                              : otc_size_min(boxes, most);
+}
+
+static otc_expr is_chosen(otc_builder *b, otc_expr position) { return otc_with(b, OTC_GE, position, 0); }
 
 static otc_expr non_max_suppression(otc_builder *b) {
-  otc_expr operands[OPERAND_COUNT];
-  read_inputs(b, operands);
-  operands[FILTERS] = otc_number(b, OTC_BOOL, setting(b, SCORE_THRESHOLD) != NULL);
-  otc_host_result chosen = {OTC_I64, {2, {OTC_FOUND_SIZE, 3}}};
-  otc_on_host(b, &otc_suppression_step, OPERAND_COUNT, operands, 1, &chosen);
-  return chosen.value;
+  otc_expr inputs[INPUT_COUNT], operands[OTC_SUPPRESS_OPERANDS];
+  otc_host_result passed[2];
+  read_inputs(b, inputs);
+  otc_on_host(b, &otc_threshold_step, 3, (otc_expr[]){inputs[IOU_THRESHOLD], inputs[BOXES], inputs[SCORES]},
+              0, passed);
+  otc_expr scores = passed[SCORES].value, keys = otc_sort_keys(b, scores);
+  if (setting(b, SCORE_THRESHOLD))
+    keys = otc_select(b, otc_binary(b, OTC_GT, scores, inputs[SCORE_THRESHOLD]), keys,
+                      otc_number(b, OTC_U32, 0));
+  operands[OTC_SUPPRESS_KEYS] = keys;
+  describe_boxes(b, passed[BOXES].value, operands + OTC_SUPPRESS_BOXES);
+  for (int i = 0; i < OTC_SUPPRESS_THRESHOLD; i++)
+    operands[i] = otc_as_lines(b, otc_broadcast(b, operands[i], &scores->shape), 2);
+  operands[OTC_SUPPRESS_THRESHOLD] = inputs[IOU_THRESHOLD];
+  operands[OTC_SUPPRESS_LIMIT] = inputs[LIMIT];
+  if (!otc_count(scores)) return otc_constant(b, OTC_I64, OTC_SHAPE(0, 3), "");
+  otc_expr chosen = otc_suppress_lines(b, operands, most_chosen(b, inputs[LIMIT], scores->shape.dims[2]));
+  if (!otc_count(chosen)) return otc_constant(b, OTC_I64, OTC_SHAPE(0, 3), "");
+  otc_expr found = otc_unsqueeze(b, otc_true_positions(b, &chosen, is_chosen), 1U << 1);
+  otc_expr list = otc_with_size(b, OTC_DIV, found, chosen->shape.dims[1]);
+  otc_expr columns[] = {
+      otc_with_size(b, OTC_DIV, list, scores->shape.dims[1]),
+      otc_with_size(b, OTC_REM, list, scores->shape.dims[1]),
+      otc_cast(b, otc_take(b, otc_reshape(b, chosen, OTC_SHAPE(otc_count(chosen))), 0, found), OTC_I64)};
+  return otc_concat(b, 3, columns, 1);
 }
 
 const otc_op otc_suppression_ops[] = {
-    {"NonMaxSuppression", 10, non_max_suppression, "center_point_box", 2, 5, .runs = OTC_RUNS_ON_HOST},
+    {"NonMaxSuppression", 10, non_max_suppression, "center_point_box", 2, 5, .runs = OTC_RUNS_WITH_COUNT},
     {0},
 };

@@ -43,6 +43,7 @@ static const struct {
                 {otc_region_ops, SYMBOLIC_SIZES},
                 {otc_scatter_ops, SYMBOLIC_SIZES},
                 {otc_selection_ops, SYMBOLIC_SIZES},
+                {otc_unique_ops, SYMBOLIC_SIZES},
                 {otc_sequence_ops, SYMBOLIC_SIZES},
                 {otc_signal_ops, SYMBOLIC_SIZES},
                 {otc_stateful_ops, SYMBOLIC_SIZES},
@@ -158,9 +159,8 @@ otc_status otc_find_op(otc_node *node, int opset) {
 
 const otc_host_step *otc_host_step_named(const char *name) {
   static const otc_host_step *const steps[] = {
-      &otc_bin_samples_step, &otc_determinant_step,    &otc_last_updates_step, &otc_ngram_step,
-      &otc_non_zero_step,    &otc_overflow_table_step, &otc_resize_table_step, &otc_suppression_step,
-      &otc_tiling_step,      &otc_top_k_step,          &otc_unique_step,       &otc_update_table_step};
+      &otc_bin_samples_step,  &otc_count_step,     &otc_determinant_step, &otc_ngram_step,
+      &otc_resize_table_step, &otc_threshold_step, &otc_tiling_step,      &otc_unique_step};
   for (size_t i = 0; i < OTC_COUNT(steps); i++)
     if (strcmp(steps[i]->name, name) == 0) return steps[i];
   return NULL;

@@ -107,6 +107,7 @@ static bool is_sensitive_to(otc_expr value, int position, const otc_uses *uses) 
   otc_expr operand = value->operands[position];
   if (value->kind == OTC_CAST) return !otc_is_float(value->dtype);
   if (value->kind != OTC_MAP) return false;
+  if (value->fn == OTC_TO_BITS) return true;                    /* as for the keys of a sort */
   if (value->fn == OTC_ISINF) return operand->dtype == OTC_F16; /* which kernels would not let overflow */
   if (otc_fns[value->fn].gives_bool) return value->operand_count == 2 && comparison_jumps(value, uses);
   switch (value->fn) {

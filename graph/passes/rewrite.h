@@ -29,6 +29,8 @@ otc_status otc_hoist_scales(otc_graph *graph);
 otc_status otc_use_reciprocals(otc_graph *graph);
 /* Computes in float64 each float32 power that must be exact. */
 otc_status otc_widen_exact_powers(otc_graph *graph);
+/* For a GPU: makes several steps of each long scan, sort or scatter, so that many blocks share it. */
+otc_status otc_divide_lines(otc_graph *graph);
 /* Runs float32 convs and matmuls in a 16-bit type. */
 otc_status otc_narrow_contractions(otc_graph *graph, otc_dtype half);
 

@@ -118,6 +118,10 @@ const char *otc_name_of_slot(const otc_model *model, otc_site site, int slot);
 static inline otc_site otc_start_of(const otc_model *model, int body) {
   return (otc_site){body, model->bodies.at[body]->first_node};
 }
+/* Of a host step's exit: false if it only checks a literal. */
+static inline bool otc_reads_device(const otc_exit *exit) {
+  return exit->results.count || exit->operands.at[0].kind != OTC_YIELD_LITERAL;
+}
 /* Where its exit is the next step. */
 static inline otc_site otc_site_of_exit(const otc_segment *segment) {
   return (otc_site){segment->site.body, segment->exit.node,

@@ -104,14 +104,16 @@ static void fold(otc_builder *b, const otc_host_step *step, int operand_count, c
 
 void otc_on_host(otc_builder *b, const otc_host_step *step, int operand_count, const otc_expr *operands,
                  int result_count, otc_host_result *results) {
+  int read_count = operand_count - step->passes_on, taken_count = result_count + step->passes_on;
   if (!otc_is_stepped(b) && folds(operand_count, operands, result_count, results)) {
-    fold(b, step, operand_count, operands, result_count, results);
+    fold(b, step, read_count, operands, result_count, results);
+    for (int i = 0; i < step->passes_on; i++) results[result_count + i].value = operands[read_count + i];
     return;
   }
   otc_require_steps(b);
-  otc_expr *taken = otc_scratch(b, result_count, sizeof(otc_expr));
-  if (otc_take_results(b, result_count, taken)) {
-    for (int i = 0; i < result_count; i++) results[i].value = taken[i];
+  otc_expr *taken = otc_scratch(b, taken_count, sizeof(otc_expr));
+  if (otc_take_results(b, taken_count, taken)) {
+    for (int i = 0; i < taken_count; i++) results[i].value = taken[i];
     return;
   }
   otc_segment *segment = b->graph->draft->segment;

@@ -21,7 +21,8 @@ bool otc_is_decidable(otc_builder *b, otc_expr value);
 typedef struct otc_host_step {
   const char *name;
   void (*run)(otc_builder *b, const otc_tensor *operands, otc_tensor *results);
-  bool selects; /* no size that it finds exceeds the count of its first operand */
+  bool selects;  /* no size that it finds exceeds the count of its last operand */
+  int passes_on; /* its last so many operands, unread: they stay on the device, and follow its results */
 } otc_host_step;
 
 /* In a result's shape: sizes that the step finds. Equal markers stand for equal sizes. */

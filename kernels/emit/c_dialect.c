@@ -41,7 +41,7 @@ void otc_open_c_kernel(otc_emitter *e) {
   otc_emit(e, "typedef int64 offset;");
   otc_emit(e, "typedef uint64 position;");
   int count = declare_arguments(e, OTC_TC_OUTPUT, declare_arguments(e, OTC_TC_INPUT, 0));
-  if (otc_splits_keys(e->mapping)) otc_emit(e, "float *workspace = arguments[%d];", count++);
+  if (e->mapping->workspace_bytes) otc_emit(e, "float *workspace = arguments[%d];", count++);
   if (e->mapping->checks) otc_emit(e, "int32 fault = 0, *report = arguments[%d];", count++);
   if (otc_splits_keys(e->mapping)) otc_emit(e, "int32 *counters = arguments[%d];", count++);
   for (int size = 0; size < e->tc->sizes.count; size++)

@@ -31,7 +31,7 @@ static void declare_tile(otc_emitter *e, int tile) {
 void otc_open_cuda_kernel(otc_emitter *e) {
   const otc_mapping *m = e->mapping;
   const char *parameters = append_parameters(e, OTC_TC_OUTPUT, append_parameters(e, OTC_TC_INPUT, ""));
-  if (otc_splits_keys(m)) parameters = OTC_TEXT(e, "%s,\n    float *workspace", parameters);
+  if (m->workspace_bytes) parameters = OTC_TEXT(e, "%s,\n    float *workspace", parameters);
   if (m->checks) parameters = OTC_TEXT(e, "%s,\n    int32 *fault", parameters);
   if (otc_splits_keys(m)) parameters = OTC_TEXT(e, "%s,\n    int32 *counters", parameters);
   if (m->gpu.reads_sizes) parameters = OTC_TEXT(e, "%s,\n    const int64 *sizes", parameters);

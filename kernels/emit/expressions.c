@@ -140,7 +140,7 @@ static otc_box box_here(const otc_emitter *e) {
 }
 
 static otc_verdict verdict_here(const otc_emitter *e, const otc_tc_expr *condition) {
-  if (e->tile) return OTC_SOMETIMES;
+  if (e->mapping->stages) return OTC_SOMETIMES;
   otc_box box = box_here(e);
   return otc_decide(e->model, &box, condition);
 }
@@ -149,7 +149,7 @@ static otc_verdict verdict_here(const otc_emitter *e, const otc_tc_expr *conditi
 static const char *read(otc_emitter *e, const otc_tc_expr *access) {
   const char *element = otc_element_of(e, access);
   otc_progress offset = otc_offset_progress(&e->lanes, access);
-  if (!e->tile && !otc_is_for_gpu(e->mapping) && access->dtype == OTC_F32 && offset.known &&
+  if (!e->mapping->stages && !otc_is_for_gpu(e->mapping) && access->dtype == OTC_F32 && offset.known &&
       offset.step == 2) {
     otc_box box = box_here(e);
     if (otc_has_margins(e->model, &box, access, 0, 1)) return OTC_TEXT(e, "otc_first_of_pair(&%s)", element);
@@ -246,7 +246,7 @@ const char *otc_identity_of(otc_emitter *e, const otc_tc_statement *reduction) {
 
 void otc_emit_statement(otc_emitter *e, const otc_tc_statement *s) {
   const otc_tc_expr *target = s->targets[0], *value = s->values[0];
-  if (e->tile || !otc_is_temporary(e, target->id)) {
+  if (e->mapping->stages || !otc_is_temporary(e, target->id)) {
     /* The store itself rounds. */
     if (value->kind == OTC_TC_CAST && otc_is_half(value->dtype)) value = value->args[0];
     const char *stored = otc_spell_store(&e->arena, target->dtype, otc_value_of(e, value));

@@ -26,3 +26,7 @@ extern const char otc_prelude_cpu_products_h[];
 extern const char otc_prelude_cpu_lanes_h[];
 extern const char otc_prelude_cpu_packed_h[];
 extern const char otc_prelude_cuda_products_h[];
+/* Only before kernels that go along lines. */
+extern const char otc_prelude_boxes_h[];
+extern const char otc_prelude_cpu_sorts_h[];
+extern const char otc_prelude_cuda_lines_h[];

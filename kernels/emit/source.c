@@ -2,6 +2,7 @@
 
 #include "kernels/emit/cpu_math.h"
 #include "kernels/emit/emitter.h"
+#include "kernels/emit/lines.h"
 #include "kernels/emit/prelude.h"
 #include "kernels/emit/tiles.h"
 #include <string.h>
@@ -63,9 +64,12 @@ otc_status otc_print_tree(otc_tree *tree, otc_text *out) {
 }
 
 otc_status otc_print_kernel(const otc_tc *tc, const otc_mapping *mapping, otc_text *out) {
-  if (mapping->tiling) {
+  if (mapping->stages) {
     otc_emitter e = start_kernel(tc, mapping, out);
-    otc_emit_tiled_kernel(&e, otc_is_for_gpu(mapping) ? &otc_cuda_tiles : &otc_c_tiles);
+    if (!mapping->tiling)
+      (otc_is_for_gpu(mapping) ? otc_emit_cuda_lines : otc_emit_c_lines)(&e);
+    else
+      otc_emit_tiled_kernel(&e, otc_is_for_gpu(mapping) ? &otc_cuda_tiles : &otc_c_tiles);
     otc_arena_release(&e.arena);
     return OTC_OK;
   }

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-const char *const otc_family_names[] = {"pointwise", "transpose", "row",     "column",
-                                        "window",    "stencil",   "product", "attention"};
+const char *const otc_family_names[] = {"pointwise", "transpose", "row",  "column",  "window", "stencil",
+                                        "product",   "attention", "scan", "scatter", "sort",   "suppress"};
 
 enum { FULL_RUN = 16, MAX_WINDOW = 32, MAX_CPU_GUARDS = 96, MAX_GPU_GUARDS = 40 };
 
@@ -237,4 +237,18 @@ bool otc_is_dense_access(const otc_tc *tc, const otc_mapping *mapping, const otc
     }
   otc_arena_release(&scratch);
   return dense && stride == otc_tensor_count(tc, access->id);
+}
+
+void otc_start_staged_mapping(const otc_target *target, const otc_tc *tc, otc_mapping *m) {
+  m->processor = target->gpu ? OTC_FOR_GPU : OTC_FOR_CPU;
+  otc_arena scratch = {0};
+  const otc_tc_expr **used = otc_used_expressions(tc, &scratch);
+  for (int serial = 0; serial < tc->expr_count; serial++)
+    m->checks |= used[serial] && used[serial]->kind == OTC_TC_CHECKED;
+  otc_arena_release(&scratch);
+  bool has_size_arguments = false;
+  for (int size = 0; size < tc->sizes.count; size++) has_size_arguments |= otc_is_size_argument(tc, size);
+  if (target->gpu)
+    m->gpu = (otc_gpu_mapping){1, 1, .wide_index = otc_needs_wide_index(tc, false),
+                               otc_can_start_early(target), target->has_live_sizes && has_size_arguments};
 }

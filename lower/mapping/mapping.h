@@ -14,6 +14,11 @@ typedef enum {
   OTC_STENCIL,
   OTC_PRODUCT,
   OTC_ATTENTION_TILES,
+  /* These go along lines. */
+  OTC_SCAN_LINES,
+  OTC_SCATTER_LINES,
+  OTC_SORT_LINES,
+  OTC_SUPPRESS_LINES,
 } otc_family;
 
 typedef struct {
@@ -73,7 +78,8 @@ typedef struct {
   const otc_tc_expr *staged[OTC_MAX_STAGED]; /* the reads that a transpose kernel makes through a tile */
   /* Of a tiled kernel. P then counts its blocks, R the work in each, and X has the threads. */
   const struct otc_stages *stages;
-  const struct otc_tiling *tiling;
+  const struct otc_tiling *tiling; /* NULL along lines */
+  otc_size workspace_bytes;        /* that only the kernel uses */
   otc_processor processor;
   union {
     otc_cpu_mapping cpu;
@@ -92,6 +98,8 @@ static inline int64_t otc_serial_points(const otc_mapping *m) {
 /* Only options can make it fail. They have passed otc_check_options, and need sizes that are not dynamic. */
 otc_status otc_map(const otc_tc *tc, const otc_target *target, const otc_kernel_options *options,
                    otc_mapping *out);
+/* What a kernel with stages has whatever its blocks do. */
+void otc_start_staged_mapping(const otc_target *target, const otc_tc *tc, otc_mapping *m);
 /* Options that give this mapping again. Those that mean nothing for it are 0. */
 otc_kernel_options otc_options_of(const otc_mapping *mapping);
 /* Stands for all choices that reach the code. With dynamic sizes, they do not follow from the comprehension.

@@ -160,6 +160,8 @@ static void write_draft(otc_tiled_draft *d, otc_tc *tc, otc_stores *arguments) {
                   : otc_add_temporary(&w.base, s->dtype, s->count - s->reduced_count, s->indices);
     w.tensors[i] = target->id;
     otc_write_statement(&w.base, s->update, target, value, s->count, s->indices);
+    if (s->scans) tc->statements.at[i].scan = otc_tc_index_ref(tc, s->indices[1]);
+    tc->statements.at[i].initialise &= !s->keeps_contents;
     d->stages.at[i] = s->stage;
     for (int k = 0; k < OTC_PACKED_READS; k++)
       if (s->packed_reads[k])
@@ -172,7 +174,9 @@ static void write_draft(otc_tiled_draft *d, otc_tc *tc, otc_stores *arguments) {
 bool otc_write_stages(otc_fusion *fusion, const otc_step *step, otc_tc *tc, otc_stores *arguments,
                       const otc_stages **out) {
   otc_tiled_draft d = {fusion, step, .stages = {.batch = -1, .rows = -1, .terms = -1, .softmax = -1}};
-  (step->contraction ? otc_draft_contraction : otc_draft_stencils)(&d);
+  (step->contraction          ? otc_draft_contraction
+   : step->tiled->along_lines ? otc_draft_lines
+                              : otc_draft_stencils)(&d);
   if (!d.has_failed) write_draft(&d, tc, arguments);
   *out = otc_arena_copy(&tc->arena, &d.stages, sizeof d.stages);
   otc_arena_release(scratch_of(&d));

@@ -13,6 +13,7 @@ typedef struct {
   const otc_term *packed_reads[OTC_PACKED_READS];
   otc_store *result; /* that it writes at `offset`; NULL for a temporary */
   otc_index offset;
+  bool scans, keeps_contents; /* along its second index; of its result, as a scatter does */
 } otc_draft_statement;
 
 /* Where a store's elements are in a temporary. Its last axes are found from an offset in the store, by their
@@ -61,6 +62,7 @@ const otc_term *otc_draft_number(otc_tiled_draft *d, double value);
 const otc_term *otc_weight_at(otc_tiled_draft *d, otc_index term, otc_index column,
                               otc_draft_statement *user);
 
+void otc_draft_lines(otc_tiled_draft *d);
 void otc_draft_stencils(otc_tiled_draft *d);
 void otc_draft_contraction(otc_tiled_draft *d);
 /* The part of a contraction's kernel that writes one result. `row` numbers the batch and the rows together.

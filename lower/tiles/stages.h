@@ -54,7 +54,8 @@ typedef struct otc_stages {
   int terms;       /* the one index that the last product sums over; or -1 */
   int softmax;     /* that statement, or -1 */
   int part_count;
-  otc_stage *at; /* by statement */
+  otc_expr along_lines; /* the scan, scatter or sort of a kernel that has no tiles; or NULL */
+  otc_stage *at;        /* by statement */
 } otc_stages;
 
 /* `arguments` and `out` live in `tc`, which the caller releases. False if the step has no such form. */

@@ -145,25 +145,16 @@ bool otc_map_tiles(otc_fusion *fusion, const otc_tc *tc, const otc_stages *stage
   *m = (otc_mapping){stages->rows < 0      ? OTC_STENCIL
                      : stages->softmax < 0 ? OTC_PRODUCT
                                            : OTC_ATTENTION_TILES,
-                     .stages = stages, .tiling = find_tiling(fusion, tc, stages),
-                     .processor = target->gpu ? OTC_FOR_GPU : OTC_FOR_CPU};
+                     .stages = stages, .tiling = find_tiling(fusion, tc, stages)};
   if (!m->tiling) return false;
   m->axes[OTC_P] =
       (otc_axis){.per_block = 1, .threads = 1, .actual_iterations = count_blocks(tc, stages, m->tiling)};
   m->axes[OTC_R] = (otc_axis){.threads = 1, .actual_iterations = work_of_block(tc, m->tiling)};
   m->axes[OTC_X] = (otc_axis){.threads = m->tiling->threads, .actual_iterations = 1};
-  otc_arena scratch = {0};
-  const otc_tc_expr **used = otc_used_expressions(tc, &scratch);
-  for (int serial = 0; serial < tc->expr_count; serial++)
-    m->checks |= used[serial] && used[serial]->kind == OTC_TC_CHECKED;
-  otc_arena_release(&scratch);
-  bool has_size_arguments = false;
-  for (int size = 0; size < tc->sizes.count; size++) has_size_arguments |= otc_is_size_argument(tc, size);
-  if (target->gpu)
-    m->gpu = (otc_gpu_mapping){1, 1, .wide_index = otc_needs_wide_index(tc, false),
-                               otc_can_start_early(target), target->has_live_sizes && has_size_arguments};
-  else
-    m->cpu.serial_points = SERIAL_WORK;
+  if (otc_splits_keys(m))
+    m->workspace_bytes = otc_size_mul(m->axes[OTC_P].actual_iterations, m->tiling->split_bytes);
+  otc_start_staged_mapping(target, tc, m);
+  if (!target->gpu) m->cpu.serial_points = SERIAL_WORK;
   return true;
 }
 
@@ -182,10 +173,6 @@ otc_digest otc_tiling_digest(const otc_tc *tc, const otc_mapping *m) {
   for (int part = 0; part < m->stages->part_count; part++)
     digest = otc_digest_bytes(digest, t->parts[part].sizes, sizeof t->parts[part].sizes);
   return digest;
-}
-
-otc_size otc_workspace_bytes(const otc_mapping *m) {
-  return otc_splits_keys(m) ? otc_size_mul(m->axes[OTC_P].actual_iterations, m->tiling->split_bytes) : 0;
 }
 
 static otc_status print_part(otc_polyhedral_model *model, const otc_mapping *m, int number, otc_text *out) {

@@ -23,8 +23,6 @@ static inline bool otc_splits_keys(const otc_mapping *m) { return m->tiling && m
 /* False if no tiles fit, or they would compute too much twice. */
 bool otc_map_tiles(otc_fusion *fusion, const otc_tc *tc, const otc_stages *stages, otc_mapping *out);
 otc_digest otc_tiling_digest(const otc_tc *tc, const otc_mapping *mapping);
-/* The memory that the splits of all tiles leave their results in; 0 if there are none. */
-otc_size otc_workspace_bytes(const otc_mapping *mapping);
 /* With its dependences and footprints. */
 otc_status otc_print_tiling(const otc_tc *tc, const otc_mapping *mapping, otc_text *out);
 

@@ -103,6 +103,7 @@ static otc_status read_yield(const reader *r, const Otcb__Yield *message, int de
 static otc_status read_host_step(const reader *r, const Otcb__Exit *message, otc_exit *out) {
   out->host = otc_host_step_named(message->host_step);
   if (!out->host) return otc_fail("this release has no host step '%s'", message->host_step);
+  OTC_EXPECT(out->operands.count > out->host->passes_on, "host step");
   for (size_t i = 0; i < message->n_results; i++) {
     const Otcb__Yield *result = message->results[i];
     OTC_EXPECT(result->n_shape <= OTC_MAX_RANK, "result");

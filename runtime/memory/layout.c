@@ -65,6 +65,7 @@ static void find_blocks(layout *l) {
     for (int i = 0; i < step->code->writes.count; i++) {
       int id = step->code->writes.at[i];
       if (l->is_output[id]) continue;
+      if (l->order->of_buffer[id]) continue; /* a scatter updates it */
       otc_size bytes = program->buffers.at[id].bytes;
       block *reused = spent_residual(l, s);
       l->order->of_buffer[id] =

@@ -33,7 +33,7 @@ static otc_status accepts(void *context, const otc_call *call, bool *accepted) {
 
 static otc_buffer_list buffers_of(const compiler *c, const otc_stores *stores) {
   otc_buffer_list list = {0};
-  for (int i = 0; i < stores->count; i++) OTC_PUSH(c->arena, list, stores->at[i]->id);
+  for (int i = 0; i < stores->count; i++) OTC_PUSH(c->arena, list, otc_buffer_of(stores->at[i]));
   return list;
 }
 
@@ -51,7 +51,7 @@ static void describe_call(const compiler *c, const otc_step *step, otc_program_s
   out->info.detail = otc_arena_printf(c->arena, "%s", otc_call_label(step->call).text);
   out->call = otc_arena_copy(c->arena, step->call, sizeof *step->call);
   for (int slot = 0; slot < OTC_CALL_SLOTS; slot++)
-    out->operands[slot] = step->operands[slot] ? step->operands[slot]->id : -1;
+    out->operands[slot] = step->operands[slot] ? otc_buffer_of(step->operands[slot]) : -1;
 }
 
 static bool starts_early(const otc_lowered *kernel) {
@@ -91,7 +91,7 @@ static void describe_kernel(const compiler *c, const otc_lowered *kernel, otc_pr
   out->reads_sizes = otc_is_for_gpu(m) && m->gpu.reads_sizes;
   out->shared_bytes = otc_is_for_gpu(m) && m->tiling ? (int)m->tiling->bytes : 0;
   out->counts = otc_splits_keys(m);
-  if (out->counts) add_workspace(c, otc_workspace_bytes(m), out);
+  if (m->workspace_bytes) add_workspace(c, m->workspace_bytes, out);
   if (out->checks) out->fault = c->program->fault_count++;
   bool had_overflowed = c->program->segment.sizes.has_overflowed; /* these two are only reported */
   out->flops = otc_kernel_flops(&kernel->tc);
@@ -140,7 +140,7 @@ static otc_status add_step(compiler *c, otc_step *step, otc_step_origin *origin)
   } else {
     otc_lowered kernel = {0};
     bool is_untiled = false;
-    if (c->requests && step->tiled)
+    if (c->requests && step->tiled && !step->tiled->along_lines)
       OTC_TRY(otc_has_loop_options(c->program, c->options->symbolic, step, &is_untiled));
     if (c->requests && !step->tiled)
       OTC_TRY(otc_lower_as_asked(c->program, c->options->symbolic, step, c->requests, &kernel,
@@ -163,7 +163,9 @@ const char *otc_name_gathers(const otc_model *model, const otc_step_origin *orig
   const char *suspects = "";
   for (int i = 0; i < origin->step->values.count; i++) {
     otc_expr value = origin->step->values.at[i];
-    if (value->kind != OTC_GATHER || !value->origin || named[value->origin->node]) continue;
+    if ((value->kind != OTC_GATHER && value->kind != OTC_SCATTER) || !value->origin ||
+        named[value->origin->node])
+      continue;
     named[value->origin->node] = true;
     const otc_node *node = &model->nodes.at[value->origin->node];
     suspects = otc_arena_printf(arena, "%s%snode '%s' (%s)", suspects, *suspects ? " or " : "", node->name,
@@ -201,7 +203,7 @@ static void add_buffers(const compiler *c) {
                                  otc_size_mul(otc_store_count(store), otc_dtypes[store->value->dtype].size),
                                  .in_panels = store->in_panels};
     if (store->kind == OTC_STORE_WEIGHT) buffer.kind = OTC_WEIGHT_BUFFER;
-    if (store->writer) buffer.kind = OTC_COMPUTED_BUFFER;
+    if (store->writer && !store->overwritten_by) buffer.kind = OTC_COMPUTED_BUFFER;
     if (store->kind == OTC_STORE_INPUT && store->in_memory) {
       buffer.kind = OTC_INPUT_BUFFER;
       buffer.input = store->value->input;

@@ -19,6 +19,8 @@ static otc_status print_stored(const char *text, otc_text *out) {
 
 static otc_status print_comprehension(const otc_plan_step *s, otc_text *out) {
   if (otc_origin_of(s)->stored) return print_stored(otc_origin_of(s)->stored->kernel.tc, out);
+  if (otc_origin_of(s)->lowered->mapping.family == OTC_SUPPRESS_LINES)
+    otc_text_printf(out, "# The kernel then puts the chosen boxes in Y0, which no comprehension can say.\n");
   otc_tc_print(&otc_origin_of(s)->lowered->tc, out);
   return OTC_OK;
 }
@@ -27,7 +29,7 @@ static otc_status print_schedule(const otc_plan_step *s, otc_text *out) {
   if (otc_origin_of(s)->stored) return print_stored(otc_origin_of(s)->stored->kernel.schedule, out);
   const otc_mapping *m = &otc_origin_of(s)->lowered->mapping;
   otc_text_printf(out, "# blocks: %" PRId64 "; threads in each: %d", s->launch.blocks, s->launch.threads);
-  if (!m->tiling)
+  if (!m->stages)
     otc_text_printf(out, "; elements in a vector: %" PRId64,
                     otc_is_for_gpu(m) ? otc_vector_width(m) : m->lanes);
   otc_text_printf(out, "\n");
@@ -39,6 +41,11 @@ static otc_status print_schedule(const otc_plan_step *s, otc_text *out) {
                       tc->sizes.at[size].name, listed == otc_origin_of(s)->lowered->sizes.count ? "\n" : "");
     }
   if (m->tiling) return otc_print_tiling(tc, m, out);
+  if (m->stages) {
+    otc_text_printf(out, "# each line runs over j, and i and k are shared among the %s\n",
+                    m->axes[OTC_P].per_block > 1 && otc_is_for_gpu(m) ? "threads" : "blocks");
+    return OTC_OK;
+  }
   for (int axis = 0; axis < OTC_AXES; axis++) {
     if (!m->axes[axis].count) continue;
     otc_text_printf(out, "# %c runs over", "prx"[axis]);

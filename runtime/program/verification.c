@@ -46,8 +46,9 @@ static otc_status compare_store(const verifier *v, const otc_store *store, const
   OTC_TRY(otc_tensor_alloc(store->value->dtype, &shape, &actual));
   for (int axis = 0; axis < actual.shape.rank; axis++)
     actual.strides[axis] = otc_size_value(store->strides[axis]);
-  otc_status status = device->ops->download(
-      device, actual.data, otc_address(v->plan, v->plan->places[store->id]), otc_tensor_bytes(&actual));
+  otc_status status =
+      device->ops->download(device, actual.data, otc_address(v->plan, v->plan->places[otc_buffer_of(store)]),
+                            otc_tensor_bytes(&actual));
   if (!status) status = otc_compare_to_scale(&actual, expected, v->tolerance);
   free(actual.data);
   return status;

@@ -165,8 +165,9 @@ static otc_status call_on_host(otc_runner *runner, const otc_program *program, c
   otc_tensor *given = OTC_NEW(scratch, otc_tensor, operands->count),
              *results = OTC_NEW(scratch, otc_tensor, exit->results.count);
   double start = otc_now_ms();
-  int64_t bytes = otc_operand_bytes(program, operands, operands->count);
-  for (int i = 0; i < operands->count; i++) {
+  int read_count = operands->count - exit->host->passes_on;
+  int64_t bytes = otc_operand_bytes(program, operands, read_count);
+  for (int i = 0; i < read_count; i++) {
     OTC_TRY(otc_fetch_variable(runner->engine, operands->at[i]));
     given[i] = operands->at[i]->feed.tensor;
   }
@@ -179,7 +180,10 @@ static otc_status call_on_host(otc_runner *runner, const otc_program *program, c
     otc_set_result_sources(program, i, made);
     otc_add_variable(locals, made);
   }
-  add_time(runner, otc_add_executed_host_step(&runner->executed, node, bytes), otc_now_ms() - start);
+  for (int i = read_count; i < operands->count; i++)
+    otc_add_variable(locals, otc_hold_variable(operands->at[i]));
+  if (otc_reads_device(exit))
+    add_time(runner, otc_add_executed_host_step(&runner->executed, node, bytes), otc_now_ms() - start);
   return OTC_OK;
 }
 

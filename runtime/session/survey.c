@@ -130,7 +130,7 @@ static void list_host_step(otc_surveyor *s, const otc_program *program, const ot
 static otc_size_bounds bounds_of_found_sizes(otc_surveyor *s, otc_path path, const otc_program *program) {
   const otc_exit *exit = &program->segment.exit;
   if (!exit->host->selects) return any_size;
-  const otc_shape *shape = &exit->operands.at[0].shape;
+  const otc_shape *shape = &OTC_END(exit->operands)[-1].shape;
   double count = 1;
   for (int axis = 0; axis < shape->rank; axis++)
     count *= (double)otc_bounds_in(&s->unknowns, path.bounds, program, shape->dims[axis]).high;
@@ -140,10 +140,12 @@ static otc_size_bounds bounds_of_found_sizes(otc_surveyor *s, otc_path path, con
 static otc_status survey_host_step(otc_surveyor *s, otc_path path, const otc_program *program,
                                    const otc_variables *operands, otc_outcomes *steps) {
   const otc_exit *exit = &program->segment.exit;
-  otc_variables results = new_list(s, exit->results.count);
-  list_host_step(s, program, operands, operands->count);
+  int passed = exit->host->passes_on, read_count = operands->count - passed;
+  otc_variables results = new_list(s, exit->results.count + passed);
+  if (otc_reads_device(exit)) list_host_step(s, program, operands, read_count);
+  for (int i = 0; i < passed; i++) results.at[exit->results.count + i] = operands->at[read_count + i];
   otc_size_bounds found = bounds_of_found_sizes(s, path, program);
-  for (int i = 0; i < results.count; i++) {
+  for (int i = 0; i < exit->results.count; i++) {
     const otc_yield *result = &exit->results.at[i];
     otc_variable *made = results.at[i] =
         otc_new_variable((otc_feed){true, {result->dtype, otc_shape_value(&result->shape)}},
