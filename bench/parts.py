@@ -14,6 +14,7 @@ import decoding
 import startup
 import steps
 import tables
+from applications import APPLICATIONS
 from cases import LONG_INPUTS, MODELS, Case, UnavailableError, exported, model_case, require, workload_case
 from race import COPY, Result, race
 from runners import (
@@ -40,7 +41,7 @@ DEFAULT_PEERS = {
 }
 MODELS_WITH_RELU = ("resnet50",)
 # Of traffic.py, which is imported late because a machine with a GPU may lack what it needs.
-STREAM_NAMES = ("minilm", "piper", "kokoro", "wav2vec2", "t5", "smollm2")
+STREAM_NAMES = ("minilm", "piper", "kokoro", "wav2vec2", "t5", "smollm2", *APPLICATIONS)
 
 
 def competes(name: str, case: Case) -> bool:

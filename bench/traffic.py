@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import voice
+from applications import APPLICATIONS, SAMPLES_PER_SECOND, first_output
 from cases import optimum_export
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
@@ -16,7 +17,6 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 # Is given a session for each of the stream's files, and gives the output that is compared.
 Request = Callable[[list[Any]], Array]
-SAMPLES_PER_SECOND = 16000
 T5_TOKENS, SMOLLM_TOKENS = 8, 16
 
 
@@ -40,36 +40,31 @@ def published(repository: str, _exports: Path) -> list[str]:
     return [hf_hub_download(repository, "onnx/model.onnx")]
 
 
-def single(feeds: dict[str, Array], sessions: list[Any]) -> Array:
-    output: Array = sessions[0].run(None, feeds)[0]
-    return output
-
-
 def minilm_requests(random: np.random.Generator) -> Iterator[Request]:
     while True:
         ids = random.integers(1000, 30000, (random.integers(1, 9), random.integers(3, 129)))
         lengths = random.integers(1, ids.shape[1] + 1, (len(ids), 1))
         mask = (np.arange(ids.shape[1]) < lengths).astype(np.int64)
         yield partial(
-            single, {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+            first_output, {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
         )
 
 
 def piper_requests(_random: np.random.Generator) -> Iterator[Request]:
-    return (partial(single, feeds) for feeds in voice.sentences(STREAMS["piper"].count))
+    return (partial(first_output, feeds) for feeds in voice.sentences(STREAMS["piper"].count))
 
 
 def kokoro_requests(random: np.random.Generator) -> Iterator[Request]:
     style = random.normal(0, 0.1, (1, 256)).astype(np.float32)
     for length in random.permutation(np.arange(10, 50)):
         ids = np.pad(random.integers(43, 160, length), 1)[None]
-        yield partial(single, {"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)})
+        yield partial(first_output, {"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)})
 
 
 def wav2vec2_requests(random: np.random.Generator) -> Iterator[Request]:
     while True:
         samples = random.integers(SAMPLES_PER_SECOND, 5 * SAMPLES_PER_SECOND)
-        yield partial(single, {"input_values": random.standard_normal((1, samples), np.float32)})
+        yield partial(first_output, {"input_values": random.standard_normal((1, samples), np.float32)})
 
 
 def empty_cache(session: Any) -> dict[str, Array]:
@@ -168,4 +163,4 @@ STREAMS = {
         smollm_requests,
         None,
     ),
-}
+} | {name: Stream(a.title, a.sizes, a.count, a.files, a.requests, 1) for name, a in APPLICATIONS.items()}
