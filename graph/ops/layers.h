@@ -55,3 +55,13 @@ enum { OTC_RNN, OTC_GRU, OTC_LSTM };
 #define OTC_RECURRENT_ATTRIBUTES "activations activation_alpha activation_beta clip direction hidden_size"
 /* An LSTM whose W and R are transposed integers, with their scales and zero points after the other inputs. */
 otc_expr otc_quantised_lstm(otc_builder *b);
+
+/* ---- stateful.c: of the current node ---- */
+
+typedef struct {
+  int64_t queries, keys, values;
+} otc_head_counts;
+
+otc_expr otc_causal_conv(otc_builder *b);
+/* Each head of the values has a state. It may share a head of the keys or queries with its neighbours. */
+otc_expr otc_linear_attention(otc_builder *b, otc_head_counts counts);

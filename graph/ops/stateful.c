@@ -1,11 +1,12 @@
 /* The layers of linear-attention and state-space models, which pass a state of fixed size from call to call.
  */
+#include "graph/ops/layers.h"
 #include "graph/ops/placement.h"
 #include <math.h>
 
 /* ---- CausalConvWithState ---- */
 
-static otc_expr causal_conv(otc_builder *b) {
+otc_expr otc_causal_conv(otc_builder *b) {
   enum { INPUT, WEIGHT, BIAS, PAST };
   otc_expr x = otc_input(b, INPUT), weight = otc_specialise_axes(b, otc_float_input(b, WEIGHT), ~0U),
            past = otc_optional_input(b, PAST);
@@ -76,24 +77,20 @@ static int64_t packed_size(otc_builder *b, int index, const char *name) {
 }
 
 /* Sets the loop's first three slices, and returns the shape of the state. */
-static otc_shape read_heads(otc_builder *b, otc_expr *sliced) {
-  int64_t queries = otc_attr_positive(b, "q_num_heads"), keys = otc_attr_positive(b, "kv_num_heads");
-  int64_t values = otc_expect_range(b, "v_num_heads", otc_attr_int(b, "v_num_heads", 0), 0, OTC_MAX_EXTENT);
-  if (values && queries != keys)
-    otc_refuse(
-        b, "with 'v_num_heads', expected 'q_num_heads' to equal 'kv_num_heads', got %" PRId64 " and %" PRId64,
-        queries, keys);
-  if (!values) values = keys;
-  int64_t group = otc_divide_evenly(b, "'q_num_heads'", queries, keys);
-  int64_t copies = otc_divide_evenly(b, "'v_num_heads'", values, keys);
-  int64_t key_size = otc_divide_evenly(b, "the query's size", packed_size(b, QUERY, "query"), queries);
-  int64_t value_size = otc_divide_evenly(b, "the value's size", packed_size(b, VALUE, "value"), values);
-  otc_extent_product(b, values, key_size);
-  sliced[QUERY] = by_token(b, QUERY, "query", OTC_SHAPE(keys, group, key_size, 1));
-  sliced[KEY] = by_token(b, KEY, "key", OTC_SHAPE(keys, 1, key_size, 1));
-  sliced[VALUE] = by_token(b, VALUE, "value", OTC_SHAPE(values, 1, 1, value_size));
-  for (int i = QUERY; i <= KEY; i++) sliced[i] = otc_repeat_each(b, sliced[i], 1 + HEADS, copies);
-  return *OTC_SHAPE(otc_input(b, QUERY)->shape.dims[0], values, key_size, value_size);
+static otc_shape read_heads(otc_builder *b, otc_head_counts heads, otc_expr *sliced) {
+  int64_t shared = heads.queries < heads.values ? heads.queries : heads.values;
+  int64_t group = otc_divide_evenly(b, "'q_num_heads'", heads.queries, shared);
+  int64_t key_size = otc_divide_evenly(b, "the query's size", packed_size(b, QUERY, "query"), heads.queries);
+  int64_t value_size = otc_divide_evenly(b, "the value's size", packed_size(b, VALUE, "value"), heads.values);
+  otc_extent_product(b, heads.values, key_size);
+  sliced[QUERY] = by_token(b, QUERY, "query", OTC_SHAPE(shared, group, key_size, 1));
+  sliced[KEY] = by_token(b, KEY, "key", OTC_SHAPE(heads.keys, 1, key_size, 1));
+  sliced[VALUE] = by_token(b, VALUE, "value", OTC_SHAPE(heads.values, 1, 1, value_size));
+  for (int i = QUERY; i <= KEY; i++)
+    sliced[i] = otc_repeat_each(
+        b, sliced[i], 1 + HEADS,
+        otc_divide_evenly(b, "the value's heads", heads.values, i == QUERY ? shared : heads.keys));
+  return *OTC_SHAPE(otc_input(b, QUERY)->shape.dims[0], heads.values, key_size, value_size);
 }
 
 static bool has_gate(otc_builder *b, int index, const char *name, bool needed) {
@@ -127,9 +124,9 @@ static otc_expr by_batch(otc_builder *b, otc_expr stacked, otc_dtype type, const
   return otc_cast(b, otc_reshape(b, otc_swap_axes(b, stacked, 0, 1), shape), type);
 }
 
-static otc_expr linear_attention(otc_builder *b) {
+otc_expr otc_linear_attention(otc_builder *b, otc_head_counts counts) {
   otc_expr query = otc_input(b, QUERY), past = otc_optional_input(b, PAST_STATE), sliced[5];
-  otc_shape shape = read_heads(b, sliced);
+  otc_shape shape = read_heads(b, counts, sliced);
   int64_t batch = shape.dims[0], heads = shape.dims[1], key_size = shape.dims[2], value_size = shape.dims[3];
   int64_t tokens = query->shape.dims[1], group = sliced[QUERY]->shape.dims[1 + GROUP];
   otc_attr_int(b, "chunk_size", 0); /* a hint that changes no result */
@@ -157,11 +154,24 @@ static otc_expr linear_attention(otc_builder *b) {
   return otc_narrow(b, otc_with(b, OTC_MUL, y, scale != 0 ? scale : 1 / sqrt((double)key_size)));
 }
 
+static otc_expr linear_attention(otc_builder *b) {
+  int64_t queries = otc_attr_positive(b, "q_num_heads"), keys = otc_attr_positive(b, "kv_num_heads");
+  int64_t values = otc_expect_range(b, "v_num_heads", otc_attr_int(b, "v_num_heads", 0), 0, OTC_MAX_EXTENT);
+  if (values && queries != keys)
+    otc_refuse(
+        b, "with 'v_num_heads', expected 'q_num_heads' to equal 'kv_num_heads', got %" PRId64 " and %" PRId64,
+        queries, keys);
+  if (!values) values = keys;
+  otc_divide_evenly(b, "'q_num_heads'", queries, keys);
+  otc_divide_evenly(b, "'v_num_heads'", values, keys);
+  return otc_linear_attention(b, (otc_head_counts){queries, keys, values});
+}
+
 #define LINEAR_ATTENTION "q_num_heads kv_num_heads update_rule scale chunk_size"
 
 const otc_op otc_stateful_ops[] = {
-    {"CausalConvWithState", 27, causal_conv, "activation", 2, 4},
-    {"CausalConvWithState", 29, causal_conv, "activation dilation", 2, 4},
+    {"CausalConvWithState", 27, otc_causal_conv, "activation", 2, 4},
+    {"CausalConvWithState", 29, otc_causal_conv, "activation dilation", 2, 4},
     {"LinearAttention", 27, linear_attention, LINEAR_ATTENTION, 3, 6},
     {"LinearAttention", 29, linear_attention, LINEAR_ATTENTION " v_num_heads", 3, 6},
     {0},

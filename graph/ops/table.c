@@ -53,6 +53,7 @@ static const struct {
                 {otc_grouped_attention_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN},
                 {otc_fused_layer_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN},
                 {otc_fused_norm_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN},
+                {otc_state_layer_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN},
                 {otc_q_linear_ops, SYMBOLIC_SIZES, OTC_MICROSOFT_DOMAIN}};
 
 static bool is_in(size_t family, const char *domain) {

@@ -95,9 +95,12 @@ class Case:
         ]
         return model_of([node], inputs, outputs, {name: x for name, x in first.items() if name in STORED})
 
+    def reference(self):
+        return self.model()
+
     def write(self, folder, is_valid=True):
         model = self.model()
-        run = peer(model).run if is_valid else lambda *_: [f32(1)] * self.outputs
+        run = peer(self.reference()).run if is_valid else lambda *_: [f32(1)] * self.outputs
         half = any(x.dtype == np.float16 for x in self.sets[0].values())
         return write_case(folder, model, [(feeds, run(None, feeds)) for feeds in self.feeds()], half)
 
@@ -168,6 +171,34 @@ def grouped(sets, outputs=3, **attributes):
     return Case(GQA, sets, outputs, {"num_heads": HEADS, "kv_num_heads": KV_HEADS} | attributes)
 
 
+class NormalisedCase(Case):
+    """ONNX Runtime's CPU kernel lacks the norms of queries and keys, so it gets them as nodes."""
+
+    def reference(self):
+        model = self.model()
+        (attention,), nodes = model.graph.node, []
+        for i, (x, letter) in enumerate([("query", "q"), ("key", "k")]):
+            epsilon = self.attributes.get(
+                f"{letter}_norm_epsilon", self.attributes.get("qk_norm_epsilon", 1e-6)
+            )
+            operands = [f"{x}_heads", f"{letter}_norm_weight"]
+            nodes += [
+                helper.make_node("Reshape", [x, "split"], operands[:1]),
+                helper.make_node("SimplifiedLayerNormalization", operands, [f"{x}_norm"], epsilon=epsilon),
+                helper.make_node("Reshape", [f"{x}_norm", "merged"], [f"{x}_merged"]),
+            ]
+            attention.input[i] = f"{x}_merged"
+        del attention.input[-2:]
+        stored = {x.name: numpy_helper.to_array(x) for x in model.graph.initializer}
+        stored |= {"split": np.array([0, 0, -1, SIZE]), "merged": np.array([0, 0, -1])}
+        return model_of([*nodes, attention], model.graph.input, model.graph.output, stored)
+
+
+def normalised(**attributes):
+    sets = steps(q_norm_weight=noise(6, SIZE) + 1, k_norm_weight=noise(7, SIZE) + 1, **tables())
+    return NormalisedCase(**vars(grouped(sets, do_rotary=1, **attributes)))
+
+
 # Rows of a sliding cache that hold no token are unspecified, so each of these steps fills it.
 SLIDES = [step(9, 6, [9]), step(1, 6, [12, 6, 9]), step(5, 6, [15]), step(12, 6, [12, 12])]
 GROUPED = {
@@ -177,6 +208,8 @@ GROUPED = {
     "half": grouped([halved(s) for s in steps(packed=True, **tables())[:2]], do_rotary=1),
     "interleaved": grouped(with_positions(steps(**tables())), do_rotary=1, rotary_interleaved=1),
     "window": grouped(with_score_bias(steps(), shared=True), local_window_size=4, softcap=0.7),
+    "norms": normalised(),
+    "norm-epsilons": normalised(qk_norm_epsilon=0.1, k_norm_epsilon=0.3),
     "smooth": grouped(steps(), smooth_softmax=1),
     "sinks": grouped(with_score_bias(steps(head_sink=f32(HEADS))), local_window_size=5),
     "bidirectional": grouped(steps(), causal=0),
@@ -320,7 +353,7 @@ CASES = GROUPED | ROTATED | FUSED
 # Compiling is slow, so kernels are made for one case of each kind, unless OTC_EVERY_ROW is set.
 ON_DEVICE = {
     "ref": CASES,
-    "cpu": ["packed-rotary", "sinks", "beams", "bert", "quantised-columns", "rotary-offset"],
+    "cpu": ["packed-rotary", "norms", "sinks", "beams", "bert", "quantised-columns", "rotary-offset"],
     "cuda": ["half", "key-mask"],
 }
 if os.environ.get("OTC_EVERY_ROW"):
@@ -384,7 +417,8 @@ REFUSALS = [
     (grouped([but(TOKEN, seqlens_k=ints(6))]), "seqlens_k"),
     (grouped([step(3, 6, [3], total=2)]), "total_sequence_length"),
     (grouped([but(TOKEN, attention_bias=f32(1, 1, 1, 6))]), "'attention_bias'"),
-    (grouped([but(TOKEN, q_norm_weight=f32(SIZE))]), "'q_norm_weight' is not supported"),
+    (grouped([but(TOKEN, q_norm_weight=f32(SIZE))]), "both 'q_norm_weight' and 'k_norm_weight'"),
+    (grouped([but(TOKEN, q_norm_weight=f32(SIZE), k_norm_weight=f32(KV_HIDDEN))]), "'k_norm_weight'"),
     (grouped([TOKEN], do_rotary=1), "needs the inputs 'cos_cache'"),
     (grouped([TOKEN | tables(SIZE)], do_rotary=1), "the width of 'cos_cache'"),
     (grouped([TOKEN], local_window_size=0), "local_window_size"),

@@ -1,5 +1,6 @@
-/* GroupQueryAttention, whose samples each have a cache of their own length, and RotaryEmbedding. */
+/* GroupQueryAttention, whose samples each have a cache of their own length, and the rotary embeddings. */
 #include "graph/ir/packed.h"
+#include "graph/ops/layers.h"
 #include "graph/ops/microsoft/families.h"
 #include "graph/ops/microsoft/heads.h"
 #include "graph/ops/placement.h"
@@ -17,7 +18,7 @@ static int64_t angle_count(otc_builder *b, int index) {
                           INT32_MAX);
 }
 
-/* `positions` broadcast to [batch, 1, sequence, 1]. */
+/* `positions` broadcast to [batch, 1, sequence, pairs]. */
 static otc_expr rotate(otc_builder *b, otc_expr x, int index, otc_expr positions, int64_t pairs,
                        bool interleaved) {
   otc_shape shape = otc_broadcast_shapes(b, &positions->shape, OTC_SHAPE(1, 1, 1, pairs));
@@ -43,6 +44,34 @@ static otc_expr given_positions(otc_builder *b, otc_expr ids, otc_expr x, bool i
   return otc_reshape(b, ids, OTC_SHAPE(batch, 1, tokens, 1));
 }
 
+/* A token has a time, a row and a column, and each pair turns by one of them. Sections of 3, 2 and 1 pairs
+ * are laid out as t t t r r c, or interleaved as t r c t r t. */
+static otc_expr multimodal_positions(otc_builder *b, otc_expr ids, otc_expr x, int64_t pairs) {
+  enum { STREAMS = 3 };
+  otc_size batch = x->shape.dims[BATCH], tokens = x->shape.dims[SEQUENCE];
+  otc_expect_shape(b, "position_ids", ids, OTC_SHAPE(STREAMS, batch, tokens));
+  otc_ints sections = otc_attr_ints(b, "mrope_section");
+  otc_expect_count(b, "mrope_section", sections.count, STREAMS);
+  bool is_interleaved = otc_attr_flag(b, "mrope_layout", false);
+  otc_expr pair = otc_positions(b, pairs, SIZE, RANK), positions = NULL;
+  int64_t first = 0;
+  for (int i = 0; i < STREAMS; i++) {
+    int64_t count = otc_expect_range(b, "mrope_section", sections.at[i], 0, pairs);
+    otc_expr stream = given_positions(b, otc_squeeze(b, otc_slice(b, ids, 0, i, 1, 1), 1), x, false);
+    otc_expr is_used =
+        is_interleaved
+            ? otc_binary(b, OTC_AND, otc_with(b, OTC_EQ, otc_with_size(b, OTC_MOD, pair, STREAMS), i),
+                         otc_with_size(b, OTC_LT, pair, STREAMS * count))
+            : otc_with_size(b, OTC_GE, pair, first);
+    positions = positions ? otc_select(b, is_used, stream, positions) : stream;
+    first += count;
+  }
+  otc_expect_count(b, "the sum of 'mrope_section'", first, pairs);
+  return positions;
+}
+
+enum { ONE_POSITION, MULTIMODAL };
+
 static otc_expr rotary_embedding(otc_builder *b) {
   enum { INPUT, IDS, TABLES };
   otc_expr x = otc_input(b, INPUT), ids = otc_input(b, IDS);
@@ -67,8 +96,9 @@ static otc_expr rotary_embedding(otc_builder *b) {
   int64_t pairs = otc_divide_evenly(b, "the rotated size", rotated, 2);
   otc_expect_count(b, "the width of 'cos_cache'", angles, pairs);
   bool is_offset = ids->shape.rank < 2 && otc_size_equal(otc_count(ids), 1);
-  x = rotate(b, x, TABLES, given_positions(b, ids, x, is_offset), pairs,
-             otc_attr_flag(b, "interleaved", false));
+  otc_expr positions = otc_variant(b) == MULTIMODAL ? multimodal_positions(b, ids, x, pairs)
+                                                    : given_positions(b, ids, x, is_offset);
+  x = rotate(b, x, TABLES, positions, pairs, otc_attr_flag(b, "interleaved", false));
   return is_packed ? otc_merge_heads(b, x) : x;
 }
 
@@ -181,6 +211,19 @@ static void read_lengths(otc_builder *b, grouped *g) {
   start = otc_checked_indices(b, otc_select(b, fits, start, otc_size_literal(b, OTC_I64, choices)), choices);
   g->tokens = (otc_row_range){start, otc_add(b, start, count)};
   g->is_valid = fits;
+}
+
+static void normalise_heads(otc_builder *b, grouped *g) {
+  static const char *const weights[] = {"q_norm_weight", "k_norm_weight"}, *const epsilons[] = {
+                                                                               "q_norm_epsilon",
+                                                                               "k_norm_epsilon"};
+  for (int i = QUERY; i <= KEY; i++) {
+    otc_expr x = g->heads[i], weight = otc_input(b, QUERY_NORM + i);
+    otc_expect_like(b, weights[i], weight, x->dtype, OTC_SHAPE(x->shape.dims[SIZE]));
+    double epsilon = otc_attr_float(b, epsilons[i], otc_attr_float(b, "qk_norm_epsilon", 1e-6F));
+    x = otc_rms_normalise(b, 1U << SIZE, otc_widen(b, x), epsilon).value;
+    g->heads[i] = otc_narrow(b, otc_mul(b, x, otc_widen(b, weight)));
+  }
 }
 
 static void rotate_heads(otc_builder *b, grouped *g) {
@@ -356,20 +399,19 @@ static otc_expr attend(otc_builder *b, const grouped *g, otc_expr key, otc_expr 
 }
 
 static otc_expr group_query_attention(otc_builder *b) {
-  otc_refuse_input(b, QUERY_NORM, "q_norm_weight");
-  otc_refuse_input(b, KEY_NORM, "k_norm_weight");
   grouped g = {0};
   read_heads(b, g.heads);
   read_window(b, &g);
   read_sizes(b, &g);
   read_lengths(b, &g);
   if (g.evicts) g.origin = evicted(b, &g, g.tokens.start);
+  if (otc_has_both(b, QUERY_NORM, "q_norm_weight", "k_norm_weight")) normalise_heads(b, &g);
   if (otc_attr_flag(b, "do_rotary", false)) rotate_heads(b, &g);
   otc_expr key = cached(b, &g, KEY), value = cached(b, &g, VALUE);
   return attend(b, &g, key, value);
 }
 
-/* The epsilons concern only the norms, which are refused. */
+#define ROTARY "interleaved num_heads rotary_embedding_dim scale is_packed_batching"
 #define GROUPED                                                                                              \
   "num_heads kv_num_heads scale softcap causal local_window_size sliding_window_cache do_rotary "            \
   "rotary_interleaved smooth_softmax qk_output k_quant_type v_quant_type kv_cache_bit_width "                \
@@ -377,7 +419,7 @@ static otc_expr group_query_attention(otc_builder *b) {
 
 const otc_op otc_grouped_attention_ops[] = {
     {"GroupQueryAttention", 1, group_query_attention, GROUPED, 1, INPUT_COUNT, .runs = OTC_RUNS_IN_LIBRARY},
-    {"RotaryEmbedding", 1, rotary_embedding,
-     "interleaved num_heads rotary_embedding_dim scale is_packed_batching", 4, 4},
+    {"RotaryEmbedding", 1, rotary_embedding, ROTARY, 4, 4, ONE_POSITION},
+    {"MRotaryEmbedding", 1, rotary_embedding, ROTARY " mrope_section mrope_layout", 4, 4, MULTIMODAL},
     {0},
 };
