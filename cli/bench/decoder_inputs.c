@@ -39,6 +39,8 @@ static int growing_axis_of(const otc_port *past) {
 static input_role role_of(const otc_model *model, const otc_port *port, bool has_tokens) {
   for (size_t i = 0; otc_model_output(model, i); i++)
     if (otc_model_past_of(model, i) == port) return CACHE;
+  if (port->rank == 3 && strstr(port->name, "position_ids"))
+    return POSITIONS; /* for several rotary sections */
   if (port->rank < 1 || port->rank > 2 || port->has_default) return UNCHANGING;
   if (strstr(port->name, "mask")) return strstr(port->name, "encoder") ? UNCHANGING : MASK;
   if (port->type.code != kDLInt) return UNCHANGING;
@@ -74,6 +76,9 @@ static bool settle_sizes(decoder_inputs *inputs, const otc_port *tokens) {
       input->shape[axis] = settle(inputs, input->port, axis, axis == input->growing_axis ? 0 : inputs->batch);
     if (input->growing_axis >= 0) inputs->past = input->shape[input->growing_axis];
   }
+  for (step_input *input = inputs->inputs; input < inputs->inputs + inputs->count; input++)
+    if (input->role == MASK)
+      settle(inputs, input->port, input->port->rank - 1, inputs->past + inputs->prompt);
   return true;
 }
 
@@ -116,7 +121,8 @@ static int64_t element_of(input_role role, int64_t column, int64_t past, int64_t
 /* In the input's own type. */
 static otc_status make_tensor(const step_input *input, int64_t past, int64_t count, DLManagedTensor **out) {
   const otc_port *port = input->port;
-  int64_t columns = input->shape[port->rank - 1], size = port->rank > 1 ? input->shape[0] * columns : columns;
+  int64_t columns = input->shape[port->rank - 1], size = 1;
+  for (int axis = 0; axis < port->rank; axis++) size *= input->shape[axis];
   bool is_float = port->type.code == kDLFloat || port->type.code == kDLBfloat;
   union {
     int64_t integer;
@@ -139,7 +145,7 @@ static bool bind_input(const decoder_inputs *inputs, step_input *input, otc_sess
                        int64_t count) {
   const otc_port *port = input->port;
   int last = port->rank - 1;
-  input->shape[0] = inputs->batch;
+  input->shape[0] = input->shape[port->rank == 3] = inputs->batch;
   if (input->role < FIRST_POSITION) input->shape[last] = input->role == MASK ? past + count : count;
   for (int axis = 0; axis <= last; axis++)
     if (port->shape[axis] >= 0) input->shape[axis] = port->shape[axis];

@@ -2,6 +2,7 @@
 
 #include "base/apply.h"
 #include "graph/interpret/reference.h"
+#include "graph/ops/operator.h"
 #include <assert.h>
 #include <stdlib.h>
 
@@ -117,6 +118,8 @@ static otc_status compute_all(evaluation *e, const otc_model *model, const otc_e
     otc_status status = compute(e, value, &slot_of(e, value)->result);
     if (status && model && value->origin) {
       const otc_node *node = &model->nodes.at[value->origin->node];
+      if (value->kind == OTC_GATHER && node->op && node->op->indices)
+        status = otc_context(status, "%s", node->op->indices);
       return otc_context(status, "node '%s' (%s)", node->name, node->op_type);
     }
     if (status) return status;

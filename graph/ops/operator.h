@@ -23,6 +23,7 @@ typedef struct otc_op {
   int variant;                /* tells apart the entries that share a `build` */
   otc_op_way runs;
   bool reads_only_shapes;
+  const char *indices; /* for an index out of range, the inputs that can cause it; NULL if that is obvious */
 } otc_op;
 
 enum { OTC_LAST_OPSET = 29 };

@@ -1,5 +1,6 @@
 #include "runtime/program/compile.h"
 
+#include "graph/ops/operator.h"
 #include "lower/tiles/tiling.h"
 #include "runtime/profile/clock.h"
 #include "runtime/profile/work.h"
@@ -168,6 +169,8 @@ const char *otc_name_gathers(const otc_model *model, const otc_step_origin *orig
     const otc_node *node = &model->nodes.at[value->origin->node];
     suspects = otc_arena_printf(arena, "%s%snode '%s' (%s)", suspects, *suspects ? " or " : "", node->name,
                                 node->op_type);
+    if (node->op && node->op->indices)
+      suspects = otc_arena_printf(arena, "%s: %s", suspects, node->op->indices);
   }
   return suspects;
 }

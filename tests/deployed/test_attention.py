@@ -408,6 +408,7 @@ def test_a_length_or_position_out_of_range_fails_the_run(tmp_path, device):
     )
     for name, case in OUT_OF_RANGE.items():
         assert case.op in report[name]["error"] and "out of range" in report[name]["error"], name
+        assert case.op != GQA or "'seqlens_k'" in report[name]["error"], name
 
 
 REFUSALS = [

@@ -69,7 +69,7 @@ def blocked(rows, terms=96, columns=70, dtype=np.float32, **options):
 
 
 def narrowed(rows, terms=1088, columns=70, **options):
-    """Each block's elements are multiples of its largest over 127, so that rounding them to 8 bits loses nothing."""
+    """A block's elements are multiples of its largest over 127, so 8 bits hold them exactly."""
     g = Quantised()
     levels = g.rng.integers(-127, 128, (rows, terms // 16, 16))
     levels[..., 3] = 127

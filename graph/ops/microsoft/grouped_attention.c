@@ -418,7 +418,8 @@ static otc_expr group_query_attention(otc_builder *b) {
   "qk_norm_epsilon q_norm_epsilon k_norm_epsilon"
 
 const otc_op otc_grouped_attention_ops[] = {
-    {"GroupQueryAttention", 1, group_query_attention, GROUPED, 1, INPUT_COUNT, .runs = OTC_RUNS_IN_LIBRARY},
+    {"GroupQueryAttention", 1, group_query_attention, GROUPED, 1, INPUT_COUNT, .runs = OTC_RUNS_IN_LIBRARY,
+     .indices = "'seqlens_k' or a position"},
     {"RotaryEmbedding", 1, rotary_embedding, ROTARY, 4, 4, ONE_POSITION},
     {"MRotaryEmbedding", 1, rotary_embedding, ROTARY " mrope_section mrope_layout", 4, 4, MULTIMODAL},
     {0},
