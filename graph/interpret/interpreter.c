@@ -89,12 +89,18 @@ typedef struct {
   otc_arena arena;
   otc_table slots;
   const otc_feed *feeds;
+  const otc_table *given;
 } evaluation;
 
 static slot *slot_of(const evaluation *e, otc_expr value) { return otc_table_get(&e->slots, value->digest); }
 
 static otc_status compute(evaluation *e, otc_expr value, otc_result *out) {
   assert(!value->depends_on_sizes);
+  const otc_tensor *given = otc_table_get(e->given, value->digest);
+  if (given) {
+    out->tensor = *given;
+    return OTC_OK;
+  }
   if (value->kind == OTC_INPUT || (value->kind == OTC_CONST && !value->deferred)) {
     void *data = value->kind == OTC_INPUT ? e->feeds[value->input].tensor.data : (void *)value->data;
     out->tensor = otc_tensor_dense(value->dtype, &value->shape, data);
@@ -133,7 +139,12 @@ static otc_status compute_all(evaluation *e, const otc_model *model, const otc_e
 
 otc_status otc_evaluate(const otc_model *model, const otc_feed *feeds, int count, const otc_expr *values,
                         otc_result *results) {
-  evaluation e = {.feeds = feeds};
+  return otc_evaluate_given(model, feeds, &(otc_table){0}, count, values, results);
+}
+
+otc_status otc_evaluate_given(const otc_model *model, const otc_feed *feeds, const otc_table *given,
+                              int count, const otc_expr *values, otc_result *results) {
+  evaluation e = {.feeds = feeds, .given = given};
   int needed;
   const otc_expr *order = otc_dependencies(&e.arena, count, values, &needed);
   for (int i = 0; i < needed; i++) {

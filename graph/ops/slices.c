@@ -73,6 +73,7 @@ static otc_expr split(otc_builder *b) {
 }
 
 otc_expr otc_join(otc_builder *b, int count, const otc_expr *parts, int64_t axis) {
+  enum { FEW_PARTS = 8 };
   int first = 0, kept_count = 0;
   for (int i = count - 1; i >= 0; i--)
     if (otc_count(parts[i])) first = i;
@@ -83,7 +84,7 @@ otc_expr otc_join(otc_builder *b, int count, const otc_expr *parts, int64_t axis
     bool adds_nothing = !otc_count(parts[i]) && (along >= shape->rank || !shape->dims[along]);
     if (i == first || !adds_nothing || parts[i]->dtype != parts[first]->dtype) kept[kept_count++] = parts[i];
   }
-  return otc_concat(b, kept_count, kept, along);
+  return (count > FEW_PARTS ? otc_concat_many : otc_concat)(b, kept_count, kept, along);
 }
 
 static otc_expr concat(otc_builder *b) {

@@ -15,7 +15,7 @@ extern const otc_op otc_activation_ops[], otc_attention_ops[], otc_constant_ops[
 extern const otc_op otc_gated_unit_ops[], otc_stateful_ops[], otc_packing_ops[], otc_block_format_ops[],
     otc_grouped_matmul_ops[], otc_quantised_product_ops[];
 extern const otc_host_step otc_bin_samples_step, otc_count_step, otc_determinant_step, otc_ngram_step,
-    otc_resize_table_step, otc_threshold_step, otc_tiling_step, otc_unique_step;
+    otc_ragged_concat_step, otc_resize_table_step, otc_threshold_step, otc_tiling_step, otc_unique_step;
 /* The one operator of the domain ai.onnx.preview. */
 extern const otc_op otc_flex_attention_op;
 
@@ -147,6 +147,8 @@ otc_expr otc_log_softmax(otc_builder *b, otc_axes axes, otc_expr x);
 otc_expr otc_softplus(otc_builder *b, otc_expr x);
 /* ONNX's Concat, in which an empty part that adds nothing to `axis` may have any other sizes. */
 otc_expr otc_join(otc_builder *b, int count, const otc_expr *parts, int64_t axis);
+/* otc_concat, which may take a host step. */
+otc_expr otc_concat_many(otc_builder *b, int count, const otc_expr *parts, int axis);
 /* Whether each element is the one that a reduction by OTC_MIN or OTC_MAX gave, be it NaN. */
 otc_expr otc_is_extreme(otc_builder *b, otc_expr x, otc_expr extreme);
 /* x * sigmoid(alpha * x), and Gelu with the current node's attribute. */

@@ -160,8 +160,9 @@ otc_status otc_find_op(otc_node *node, int opset) {
 
 const otc_host_step *otc_host_step_named(const char *name) {
   static const otc_host_step *const steps[] = {
-      &otc_bin_samples_step,  &otc_count_step,     &otc_determinant_step, &otc_ngram_step,
-      &otc_resize_table_step, &otc_threshold_step, &otc_tiling_step,      &otc_unique_step};
+      &otc_bin_samples_step, &otc_count_step,         &otc_determinant_step,
+      &otc_ngram_step,       &otc_ragged_concat_step, &otc_resize_table_step,
+      &otc_threshold_step,   &otc_tiling_step,        &otc_unique_step};
   for (size_t i = 0; i < OTC_COUNT(steps); i++)
     if (strcmp(steps[i]->name, name) == 0) return steps[i];
   return NULL;

@@ -24,6 +24,8 @@ static size_t bytes_of_places(const otc_plan *plan) {
 void otc_discard_cuda_graphs(otc_plan *plan) {
   otc_device *device = plan->engine->device;
   while (plan->replay.count) device->ops->discard(device, plan->replay.graphs[--plan->replay.count].handle);
+  if (plan->loop_batch.graph) device->ops->discard(device, plan->loop_batch.graph);
+  plan->loop_batch.graph = NULL;
 }
 
 /* Scratch memory that has grown is another allocation, even if it starts where the last one did. */
@@ -86,4 +88,24 @@ otc_status otc_plan_run_steps(otc_plan *plan) {
   /* Libraries load code and allocate on their first call, which cannot be recorded. */
   replay->warm = plan->steps.count > 0;
   return OTC_OK;
+}
+
+otc_status otc_run_loop_batch(otc_plan *plan, otc_device_work *work, void *context) {
+  otc_loop_batch *batch = &plan->loop_batch;
+  otc_device *device = plan->engine->device;
+  if (!device->ops->record || !plan->replay.warm || plan->replay.failures >= MAX_FAILURES)
+    return work(context);
+  follow_scratch(plan);
+  otc_digest key = otc_digest_of(plan->places, bytes_of_places(plan));
+  if (batch->graph && !otc_digest_equal(batch->key, key)) {
+    device->ops->discard(device, batch->graph);
+    batch->graph = NULL;
+  }
+  batch->key = key;
+  otc_status status = batch->graph ? OTC_OK : device->ops->record(device, work, context, &batch->graph);
+  if (!status) return device->ops->replay(device, batch->graph);
+  otc_status_free(status);
+  plan->replay.failures++;
+  batch->graph = NULL;
+  return work(context);
 }

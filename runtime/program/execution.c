@@ -24,7 +24,7 @@ static otc_status use_slot(otc_plan *plan, int buffer, size_t bytes) {
   return OTC_OK;
 }
 
-static otc_status place_input(otc_plan *plan, int buffer, const otc_feed *feed) {
+otc_status otc_place_input(otc_plan *plan, int buffer, const otc_feed *feed) {
   otc_device *device = plan->engine->device;
   size_t bytes = otc_tensor_bytes(&feed->tensor);
   plan->places[buffer].start = plan->is_staged[buffer] ? NULL : address_in_place(plan, feed);
@@ -73,7 +73,7 @@ otc_status otc_plan_begin(otc_plan *plan, const otc_feed *feeds) {
       plan->places[id].start = plan->outputs.at[update->carry.output].destination;
     else
       OTC_TRY(
-          place_input(plan, id, &feeds[input]), "input '%s'",
+          otc_place_input(plan, id, &feeds[input]), "input '%s'",
           otc_name_of_slot(program->model, program->segment.site, program->segment.inputs.at[input].slot));
   }
   OTC_TRY(otc_upload_live_sizes(plan));

@@ -46,6 +46,14 @@ typedef struct {
   const char *last_failure;
 } otc_replay;
 
+/* For a plan that is a loop's body: see runtime/session/steady_loops.c. */
+typedef struct {
+  void *memory;
+  size_t bytes;
+  void *graph;    /* of a batch of iterations, or NULL */
+  otc_digest key; /* of the addresses that it was recorded with */
+} otc_loop_batch;
+
 typedef struct otc_plan {
   otc_arena arena;
   otc_engine *engine;
@@ -72,6 +80,7 @@ typedef struct otc_plan {
   bool defers_check;            /* a run leaves the fault words to otc_plan_check */
   bool unchecked;               /* and one has */
   otc_replay replay;
+  otc_loop_batch loop_batch;
 } otc_plan;
 
 /* What the plans of a program share. */
@@ -135,6 +144,9 @@ otc_status otc_make_room(otc_plan_output *output); /* in host memory, unless it 
 otc_status otc_plan_begin(otc_plan *plan, const otc_feed *feeds);
 /* Enqueues every step, with no transfer. From the second call on, a device that can record replays them. */
 otc_status otc_plan_run_steps(otc_plan *plan);
+/* Enqueues `work`, which runs the steps many times from the present places: as a CUDA graph where it can. */
+otc_status otc_run_loop_batch(otc_plan *plan, otc_device_work *work, void *context);
+otc_status otc_place_input(otc_plan *plan, int buffer, const otc_feed *feed);
 otc_status otc_plan_run_step(otc_plan *plan, const otc_plan_step *step);
 otc_status otc_plan_finish(otc_plan *plan);
 /* Waits, and fails if a run since the last check had an index out of range. */

@@ -18,6 +18,7 @@ typedef struct {
   OTC_LIST(otc_expr) wanted; /* the outputs, then the suspects */
   OTC_LIST(int) suspects;    /* the model's tensors that the plan has in memory */
   otc_result *expected;      /* for `wanted` */
+  otc_table orders; /* by the digest of a sort: the device's result, which the interpreter takes over */
 } verifier;
 
 /* Rounding anywhere in a model reaches all that follows, so the coarsest arithmetic in it decides. */
@@ -76,7 +77,8 @@ static otc_status evaluate(verifier *v) {
   v->expected = OTC_NEW(&v->scratch, otc_result, v->wanted.count);
   otc_expr *wanted = otc_arena_copy(&v->scratch, v->wanted.at, (size_t)v->wanted.count * sizeof(otc_expr));
   OTC_TRY(otc_copy_at_present_sizes(&v->compilation->graph, v->wanted.count, wanted, &v->at_present_sizes));
-  return otc_evaluate(v->plan->program->model, v->host_feeds, v->wanted.count, wanted, v->expected);
+  return otc_evaluate_given(v->plan->program->model, v->host_feeds, &v->orders, v->wanted.count, wanted,
+                            v->expected);
 }
 
 static void release_expected(verifier *v) {
@@ -105,6 +107,71 @@ static otc_status copy_to_host(verifier *v, otc_tensor *tensor, const void *resi
                         otc_tensor_bytes(tensor));
 }
 
+/* ---- Near ties. Devices may order such keys differently, and all that follows then differs too. ---- */
+
+static otc_expr below_views(otc_expr value) {
+  while (value && otc_is_view(value)) value = value->operands[0];
+  return value;
+}
+
+/* The node's outputs are values and their indices. Takes over the device's order if the values agree. */
+static otc_status adopt_order(verifier *v, const otc_node *node, const otc_store *store) {
+  enum { VALUES, SORT };
+  otc_expr wanted[] = {v->compilation->plain_tensors[node->outputs[VALUES]],
+                       below_views(v->compilation->plain_tensors[node->outputs[SORT]])};
+  otc_graph_release(&v->at_present_sizes);
+  OTC_TRY(otc_copy_at_present_sizes(&v->compilation->graph, 2, wanted, &v->at_present_sizes));
+  otc_tensor *order = OTC_NEW(&v->scratch, otc_tensor, 1);
+  *order = otc_tensor_dense(OTC_I64, &wanted[SORT]->shape, NULL);
+  OTC_TRY(copy_to_host(v, order, otc_address(v->plan, v->plan->places[otc_buffer_of(store)])));
+  if (store->value->shape.dims[2] != order->shape.dims[2] &&
+      order->shape.dims[2] > 1) { /* a GPU sorts rows */
+    order->strides[1] = 1;
+    order->strides[2] = order->shape.dims[1];
+  }
+  otc_result values[2] = {0};
+  otc_status status =
+      otc_evaluate_given(v->plan->program->model, v->host_feeds, &v->orders, 1, wanted, &values[0]);
+  otc_table_put(&v->orders, &v->scratch, wanted[SORT]->digest, order);
+  if (!status)
+    status = otc_evaluate_given(v->plan->program->model, v->host_feeds, &v->orders, 1, wanted, &values[1]);
+  if (!status) status = otc_compare_to_scale(&values[1].tensor, &values[0].tensor, v->tolerance);
+  for (int i = 0; i < 2; i++) otc_result_release(&values[i]);
+  OTC_TRY(status, "what node '%s' (%s) selects differs from the ref device's", node->name, node->op_type);
+  return OTC_OK;
+}
+
+/* The store of the node's sort, or NULL. */
+static const otc_store *order_of(const verifier *v, const otc_node *node) {
+  if (node->output_count < 2 || node->outputs[0] < 0 || node->outputs[1] < 0) return NULL;
+  otc_expr plain = below_views(v->compilation->plain_tensors[node->outputs[1]]),
+           order = below_views(v->compilation->graph.tensors[node->outputs[1]]);
+  return plain && order && plain->kind == OTC_SORT && v->compilation->plain_tensors[node->outputs[0]]
+             ? v->compilation->fusion.stored[order->id]
+             : NULL;
+}
+
+static otc_status run_adopting_orders(verifier *v) {
+  otc_plan *plan = v->plan;
+  const otc_model *model = plan->program->model;
+  OTC_TRY(otc_plan_begin(plan, v->feeds));
+  for (int s = 0; s < plan->steps.count; s++) {
+    const otc_step *step = plan->program->origins[s].step;
+    OTC_TRY(otc_plan_run_step(plan, &plan->steps.at[s]));
+    for (const otc_node *node = model->nodes.at;
+         step->tiled && step->tiled->along_lines && node < OTC_END(model->nodes); node++)
+      if (order_of(v, node) == step->tiled->results.at[0]) OTC_TRY(adopt_order(v, node, order_of(v, node)));
+  }
+  return otc_plan_finish(plan);
+}
+
+static bool has_sorts(const verifier *v) {
+  const otc_graph *graph = &v->compilation->graph;
+  for (int id = 0; !v->plan->program->interprets && id < graph->values.count; id++)
+    if (graph->values.at[id]->kind == OTC_SORT) return v->plan->steps.count > 0;
+  return false;
+}
+
 /* Only outputs decide: an intermediate may be all rounding error, and harmless. */
 static otc_status verify(verifier *v) {
   otc_plan *plan = v->plan;
@@ -112,7 +179,8 @@ static otc_status verify(verifier *v) {
   v->host_feeds = otc_arena_copy(&v->scratch, v->feeds, (size_t)graph->inputs.count * sizeof(otc_feed));
   for (otc_feed *feed = v->host_feeds; feed < v->host_feeds + graph->inputs.count; feed++)
     if (feed->resident || feed->tensor.data) OTC_TRY(copy_to_host(v, &feed->tensor, feed->resident));
-  OTC_TRY(otc_plan_run(plan, v->feeds));
+  OTC_TRY(has_sorts(v) ? run_adopting_orders(v) : otc_plan_run(plan, v->feeds));
+  otc_graph_release(&v->at_present_sizes);
   for (int i = 0; i < graph->outputs.count; i++)
     OTC_PUSH(&v->scratch, v->wanted, v->compilation->plain_outputs[i]);
   OTC_TRY(evaluate(v));

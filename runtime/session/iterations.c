@@ -66,11 +66,18 @@ static otc_variable *new_sequence(const otc_variable *from, int count, otc_varia
   return otc_collection_variable(OTC_SEQUENCE, from->feed.tensor.dtype, elements);
 }
 
-otc_variable *otc_next_carried(const otc_loop_step *loop, int index, const otc_variable *previous,
+otc_variable *otc_next_carried(const otc_loop_step *loop, int index, otc_variable *previous,
                                otc_variable *result) {
-  if (previous && is_only_appended_to(loop, index, previous) && result->count == 2)
+  if (!previous || !is_only_appended_to(loop, index, previous) || result->count != 2)
+    return otc_carry_variable(loop->site, previous, result);
+  if (previous->holders > 1 || loop->is_surveyed)
     return new_sequence(previous, previous->count, result->elements[1]);
-  return otc_carry_variable(loop->site, previous, result);
+  /* Nothing else can see it change. */
+  otc_variables elements = {previous->elements, previous->count};
+  otc_add_variable(&elements, otc_hold_variable(result->elements[1]));
+  previous->elements = elements.at;
+  previous->count = elements.count;
+  return otc_hold_variable(previous);
 }
 
 /* ---- Iterations ---- */

@@ -11,6 +11,7 @@ typedef struct {
   const otc_variables *locals; /* of its node's earlier steps */
   int64_t iterations;          /* at most, as far as its sizes say */
   otc_size_source source;      /* of that number */
+  bool is_surveyed;            /* so what it carries may be looked at again */
 } otc_loop_step;
 
 /* Of a program that has just been matched. */
@@ -21,7 +22,7 @@ otc_loop_step otc_loop_step_of(const otc_program *program, const otc_variables *
 otc_status otc_iteration_inputs(const otc_loop_step *loop, int64_t number, otc_variable *const *carried,
                                 otc_variables *out);
 /* What the next iteration gets for a carried result. `previous` is NULL for the first. */
-otc_variable *otc_next_carried(const otc_loop_step *loop, int index, const otc_variable *previous,
+otc_variable *otc_next_carried(const otc_loop_step *loop, int index, otc_variable *previous,
                                otc_variable *result);
 /* Where in an iteration's results what is carried starts. Before it is the condition, if there is room. */
 static inline int otc_first_carried_result(const otc_exit *exit) {

@@ -1,31 +1,14 @@
 /* Runs a loop: its body's programs once for each iteration, with what they stack copied into growing blocks.
  */
-#include "runtime/session/iterations.h"
+#include "runtime/session/loops.h"
 
-#include "runtime/session/runner.h"
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { FIRST_STACK_ROWS = 64 };
+/* By the third iteration, what is carried has the shapes and sources that it keeps. */
+enum { FIRST_STACK_ROWS = 64, SETTLING_ITERATIONS = 2, FEWEST_STEADY_ITERATIONS = 8 };
 
-typedef struct {
-  otc_variable *first_row;
-  otc_feed rows;
-  int64_t capacity;
-} stack;
-
-typedef struct {
-  otc_runner *runner;
-  otc_loop_step step;
-  const otc_node *node;
-  int64_t number, limit;
-  bool is_counted; /* no data has had a say in the number of iterations */
-  uint64_t stream;
-  otc_variables carried;
-  stack *stacks;
-} looping;
-
-static otc_status grow(const looping *l, stack *s, size_t row_bytes) {
+static otc_status grow(const otc_running_loop *l, otc_stack *s, size_t row_bytes) {
   otc_engine *engine = l->runner->engine;
   s->capacity = l->step.exit->has_counters
                     ? otc_min_i64(s->capacity ? 2 * s->capacity : FIRST_STACK_ROWS, l->limit)
@@ -40,21 +23,28 @@ static otc_status grow(const looping *l, stack *s, size_t row_bytes) {
                         (size_t)l->number * row_bytes);
 }
 
-static otc_status push(const looping *l, stack *s, otc_variable *row) {
+otc_status otc_extend_stack(const otc_running_loop *l, otc_stack *s, int64_t count, char **rows) {
+  size_t bytes = otc_tensor_bytes(&s->first_row->feed.tensor);
+  while (l->number + count > s->capacity) OTC_TRY(grow(l, s, bytes));
+  *rows = (char *)s->rows.resident + (size_t)l->number * bytes;
+  return OTC_OK;
+}
+
+static otc_status push(const otc_running_loop *l, otc_stack *s, otc_variable *row) {
   if (!s->first_row) s->first_row = otc_hold_variable(row);
   const otc_tensor *first = &s->first_row->feed.tensor, *added = &row->feed.tensor;
   if (first->dtype != added->dtype || !otc_shape_equal(&first->shape, &added->shape))
     return otc_fail("a scan output changed from %s%s to %s%s", otc_dtypes[first->dtype].name,
                     otc_shape_text(&first->shape).text, otc_dtypes[added->dtype].name,
                     otc_shape_text(&added->shape).text);
-  size_t bytes = otc_tensor_bytes(added);
-  if (l->number == s->capacity) OTC_TRY(grow(l, s, bytes));
+  char *place;
+  OTC_TRY(otc_extend_stack(l, s, 1, &place));
   return otc_copy_bytes(l->runner->engine->device, row->feed.resident ? OTC_WITHIN_DEVICE : OTC_TO_DEVICE,
-                        (char *)s->rows.resident + (size_t)l->number * bytes,
-                        row->feed.resident ? row->feed.resident : added->data, bytes);
+                        place, row->feed.resident ? row->feed.resident : added->data,
+                        otc_tensor_bytes(added));
 }
 
-static otc_status take_results(looping *l, const otc_variables *results) {
+static otc_status take_results(otc_running_loop *l, const otc_variables *results) {
   const otc_exit *exit = l->step.exit;
   OTC_TRY(otc_check_iteration(&l->step, results));
   otc_variable *const *next = results->at + otc_first_carried_result(exit),
@@ -73,7 +63,7 @@ static otc_status take_results(looping *l, const otc_variables *results) {
   return OTC_OK;
 }
 
-static otc_status run_iteration(looping *l) {
+static otc_status run_iteration(otc_running_loop *l) {
   otc_variables inputs = {0}, results = {0};
   int body = l->step.exit->bodies[0];
   otc_site site = l->step.site;
@@ -92,7 +82,7 @@ static otc_status run_iteration(looping *l) {
   return status;
 }
 
-static otc_status read_limit(looping *l) {
+static otc_status read_limit(otc_running_loop *l) {
   otc_variable *limit = l->step.operands->at[OTC_LOOP_LIMIT],
                *condition = l->step.operands->at[OTC_LOOP_CONDITION];
   int64_t most = INT64_MAX, starts = true;
@@ -103,7 +93,7 @@ static otc_status read_limit(looping *l) {
   return OTC_OK;
 }
 
-static otc_status iterate(looping *l, otc_variables *locals) {
+static otc_status iterate(otc_running_loop *l, otc_variables *locals) {
   const otc_exit *exit = l->step.exit;
   otc_engine *engine = l->runner->engine;
   otc_variable *const *operands = l->step.operands->at + OTC_LOOP_FIRST_CARRIED;
@@ -112,12 +102,16 @@ static otc_status iterate(looping *l, otc_variables *locals) {
     otc_add_variable(&l->carried, otc_next_carried(&l->step, i, NULL, operands[i]));
   for (int i = 0; i < exit->sliced_count; i++)
     OTC_TRY(otc_make_resident(engine, operands[exit->carried_count + i]));
-  for (; l->number < l->limit; l->number++)
+  for (; l->number < l->limit; l->number++) {
+    if (l->number == SETTLING_ITERATIONS && l->limit - l->number > FEWEST_STEADY_ITERATIONS &&
+        l->runner->mode == OTC_JUST_RUN && !engine->plans_only)
+      OTC_TRY(otc_run_steady_iterations(l), "node '%s' (%s)", l->node->name, l->node->op_type);
     OTC_TRY(run_iteration(l), "node '%s' (%s): iteration %" PRId64, l->node->name, l->node->op_type,
             l->number);
+  }
   for (int i = 0; i < exit->carried_count; i++) otc_add_variable(locals, otc_hold_variable(l->carried.at[i]));
   for (int i = 0; i < exit->stacked_count; i++) {
-    const stack *s = &l->stacks[i];
+    const otc_stack *s = &l->stacks[i];
     otc_variable *rows =
         l->number ? otc_stacked_variable(&l->step, i, s->first_row, l->number, l->is_counted) : NULL;
     otc_add_variable(locals, rows);
@@ -132,9 +126,9 @@ static otc_status iterate(looping *l, otc_variables *locals) {
 otc_status otc_run_loop(otc_runner *runner, const otc_program *program, const otc_variables *operands,
                         otc_variables *locals) {
   const otc_exit *exit = &program->segment.exit;
-  looping l = {runner, otc_loop_step_of(program, operands, locals), &program->model->nodes.at[exit->node],
-               .stream = otc_random_stream(runner) + 1,
-               .stacks = otc_or_abort(calloc((size_t)exit->stacked_count + 1, sizeof(stack)))};
+  otc_running_loop l = {runner, otc_loop_step_of(program, operands, locals),
+                        &program->model->nodes.at[exit->node], .stream = otc_random_stream(runner) + 1,
+                        .stacks = otc_or_abort(calloc((size_t)exit->stacked_count + 1, sizeof(otc_stack)))};
   otc_status status = iterate(&l, locals);
   for (int i = 0; i < exit->stacked_count; i++) {
     otc_release_variable(l.stacks[i].first_row);

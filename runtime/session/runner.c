@@ -254,6 +254,20 @@ otc_status otc_run_subgraph(otc_runner *runner, int number, otc_variables inputs
   return status;
 }
 
+otc_status otc_visit_first_plan(otc_runner *runner, otc_site site, const otc_variables *inputs,
+                                otc_status (*visit)(void *context, otc_plan *plan), void *context) {
+  const otc_body *body = site.is_iteration ? NULL : model_of(runner)->bodies.at[site.body];
+  for (int i = 0; body && i < inputs->count; i++)
+    assign(runner, body->inputs.at[i].tensor, otc_hold_variable(inputs->at[i]));
+  otc_arrival arrival = {
+      site, {runner->tensors, runner->random_state, inputs->at, body ? 0 : inputs->count}, fetch, runner};
+  otc_plan *plan;
+  otc_status status = otc_find_plan(runner->programs, &arrival, &plan, NULL);
+  if (!status) status = visit(context, plan);
+  if (body) clear_body(runner, body);
+  return status;
+}
+
 /* ---- The model ---- */
 
 static otc_variable *input_variable(otc_runner *runner, int input) {

@@ -33,6 +33,10 @@ otc_feed *otc_matched_feeds(const otc_program *program);
 otc_status otc_run_site(otc_runner *runner, otc_site site, otc_variables locals, otc_variables *results);
 /* The same from a subgraph's start. It takes its inputs' holds. */
 otc_status otc_run_subgraph(otc_runner *runner, int body, otc_variables inputs, otc_variables *results);
+/* Calls `visit` with the plan that would start the subgraph or iteration at `site`, while its inputs are
+ * matched. */
+otc_status otc_visit_first_plan(otc_runner *runner, otc_site site, const otc_variables *inputs,
+                                otc_status (*visit)(void *context, otc_plan *plan), void *context);
 /* Adds the loop's results to `locals`. */
 otc_status otc_run_loop(otc_runner *runner, const otc_program *program, const otc_variables *operands,
                         otc_variables *locals);

@@ -174,6 +174,7 @@ otc_status otc_survey_loop(otc_surveyor *s, otc_path path, const otc_program *pr
                            const otc_variables *operands, otc_outcomes *outcomes) {
   otc_variables locals = {path.frame.locals, path.frame.local_count};
   loop_survey l = {s, path, otc_loop_step_of(program, operands, &locals)};
+  l.step.is_surveyed = true;
   OTC_TRY(bound_count(&l, program));
   otc_outcome first = new_outcome(&l, l.step.exit->carried_count, l.path.bounds);
   OTC_TRY(carry(&l, NULL, operands->at + OTC_LOOP_FIRST_CARRIED, &first));

@@ -44,6 +44,12 @@ class Graph:
         self.nodes.append(helper.make_node(op, [self.name_of(x) for x in operands], [name], **attributes))
         return name
 
+    def both(self, op, *operands, **attributes):
+        """For a node with two outputs."""
+        first = self(op, *operands, **attributes)
+        self.nodes[-1].output.append(f"{first}_second")
+        return tuple(self.nodes[-1].output)
+
     def model(self, float_type=None):
         def typed(array):
             return array.astype(float_type) if float_type and array.dtype == self.dtype else array
