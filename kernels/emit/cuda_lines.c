@@ -40,7 +40,7 @@ static void scan_by_blocks(otc_emitter *e) {
   otc_open(e, "if (j < length) {");
   otc_emit(e, "sum = %s;", otc_line_operand(e, 0));
   otc_close(e, scope);
-  otc_emit(e, "sum = otc_scan_block<%d>(sum, earlier, %s);", OTC_LINE_THREADS,
+  otc_emit(e, "sum = otc_scan_block<%d>(sum, earlier, %s());", OTC_LINE_THREADS,
            otc_cuda_combiner(running->update));
   otc_open(e, "if (j < length) {");
   otc_emit_scan_result(e, "sum");
