@@ -110,6 +110,8 @@ ROWS = [
     case("DeformConv", deform, (28, 64, 28), (14, 256, 14)),
     case("CausalConvWithState", lambda t, c: op(x(1, c, t), w(c, 1, 4), w(c), x(1, c, 3), outputs=2,
          activation="silu"), (128, 1536), (1, 6144)),
+    case("ms.CausalConvWithState", lambda t, c: op(x(1, c, t), w(c, 1, 3), w(c), x(1, c, 2), outputs=2),
+         (128, 1024), (1, 2048)),
     case("Col2Im", lambda h, c, k: op(x(1, c * k * k, h * 56), [h, 56], [k, k], pads=[k // 2] * 4),
          (56, 16, 3), (28, 8, 7)),
     case("MaxPool AveragePool LpPool/3x3", lambda h, c, v: pool([1, c, h, v], 3, 2, 1), (112, 64, 112),

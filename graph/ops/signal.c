@@ -5,6 +5,9 @@
 
 /* Its tables of twiddles then stay within what planning may allocate. */
 enum { MAX_TRANSFORM_LENGTH = 1 << 24 };
+/* Over few samples, a bin of a steady signal can cancel to exactly 0 in float32, and exporters spell its
+ * phase as atan(0 / 0). Frames this short cost little in float64, where the window's products are exact. */
+enum { MAX_FLOAT64_FRAME = 64 };
 
 /* A scalar input from `low` to `high`, or `fallback` if it is omitted. */
 static int64_t known_int(otc_builder *b, int index, const char *name, int64_t fallback, int64_t low,
@@ -92,9 +95,10 @@ static otc_expr stft(otc_builder *b) {
                       {x->shape.dims[0], otc_size_add(otc_size_div(otc_size_sub(samples, length), step), 1),
                        length, 1 + is_complex(b, x)}};
   x = otc_view(b, x, &frames, &(otc_view_map){.axis = {0, 1, 1, 2}, .step = {1, step, 1, 1}});
+  if (length <= MAX_FLOAT64_FRAME) x = otc_cast(b, x, OTC_F64);
   if (window) {
     otc_expect_shape(b, "window", window, OTC_SHAPE(length));
-    x = otc_mul(b, x, otc_align(b, otc_widen(b, window), 2, 4));
+    x = otc_mul(b, x, otc_align(b, otc_cast(b, window, x->dtype), 2, 4));
   }
   bool onesided = otc_attr_flag(b, "onesided", true);
   return otc_narrow(b, transform_along(b, x, 2, forward_transform(length, onesided)));

@@ -372,6 +372,50 @@ PROGRAMS = {
         Flat <axis: int = 0> (a) => (b) { b = Softmax<axis: int = @axis>(a) }""",
         (f32(2, 3), np.float32(-0.3)),
     ),
+    "loop_in_batches": Program(
+        """g (int64 n, float[100,5] x, float[5] a) => (float[5] y, float[5] z, float[?,5] all) {
+          b = Neg(a)
+          y, z, all = Loop(n, "", a, b) <body = l (int64 i, bool c, float[5] p, float[5] q)
+              => (bool d, float[5] r, float[5] s, float[5] t) {
+            d = Identity(c)
+            row = Gather(x, i)
+            r = Tanh(q)
+            s = Sub(row, p)
+            t = Mul(p, q)
+          }>
+        }""",
+        *trips(11, 34, 35, 36, 67, 100, 67, then=[f32(100, 5), f32(5)]),
+    ),
+    "long_recurrence": Program(
+        f"""g (float[t,2,3] x) => (float[t,2,2,4] y, float[2,2,4] h)
+            <float[2,16,3] w = {numbers(2, 16, 3)}, float[2,16,4] r = {numbers(2, 16, 4)}> {{
+          y, h = LSTM<hidden_size = 4, direction = "bidirectional">(x, w, r)
+        }}""",
+        *[(f32(length, 2, 3),) for length in (70, 12, 101)],
+    ),
+    "shared_growing_sequence": Program(
+        """g (int64 n, float[40,3] x) => (float[?,3] y, float[?,3] before) {
+          first = SplitToSequence<keepdims = 0>(x)
+          rows = Loop(n, "", first) <body = l (int64 i, bool c, seq(float[3]) p) => (bool d, seq(float[3]) q) {
+            d = Identity(c)
+            row = Gather(x, i)
+            result = Tanh(row)
+            q = SequenceInsert(p, result)
+          }>
+          y = ConcatFromSequence<axis = 0, new_axis = 1>(rows)
+          before = ConcatFromSequence<axis = 0, new_axis = 1>(first)
+        }""",
+        *trips(20, 20, then=[f32(40, 3)]),
+    ),
+    "many_parts_of_unknown_length": Program(
+        "g (float[10,30] x) => (int64[1,?] y) {\n"
+        + "".join(
+            f"i{k} = Constant<value_int = {k}>() r{k} = Gather(x, i{k}) p{k} = Relu(r{k}) n{k} = NonZero(p{k})\n"
+            for k in range(10)
+        )
+        + f"y = Concat<axis = 1>({', '.join(f'n{k}' for k in range(10))}) }}",
+        *[(f32(10, 30, low=low),) for low in (-2, -9, -40, -3)],
+    ),
     "function_with_a_loop": Program(
         """g (int64 n, float[4] x) => (float[4] y) {
           t = own.Repeat<k = 0.5>(n, x)

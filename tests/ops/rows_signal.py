@@ -19,6 +19,14 @@ def dft(x, length=None, axis=None, **attributes):
     return Row("DFT", 20, x, length, *([] if axis is None else [axis]), expect="reference", **attributes)
 
 
+def steady_frame():
+    """All bins but two nearly cancel, and their phases are lost if they round to 0."""
+    signal, window = np.full((1, 20, 1), 0.0642, np.float32), np.float32(np.hanning(21)[:20])
+    bins = np.fft.rfft(np.float64(signal.ravel()) * window)
+    expected = np.float32(np.stack([bins.real, bins.imag], -1))[None, None]
+    return Row("STFT", 17, signal, 5, stored(window), expect=[expected], atol=1e-13)
+
+
 TRANSFORMS = [
     Row("DFT", 17, f32(2, 5, 3, 1)),
     Row("DFT", 17, f32(2, 3, 8, 2), fed(6), axis=-2, inverse=1),
@@ -37,6 +45,7 @@ TRANSFORMS = [
     Row("STFT", 17, f32(2, 50, 2), 20, None, 9, onesided=0, expect="reference"),
     Row("STFT", 17, quiet(1, 2000, 1), 160, stored(f32(400)), 400, expect="reference"),
     Row("STFT", 17, f32(2, 40), 4, None, 8),
+    steady_frame(),
 ]
 
 WINDOWS = [

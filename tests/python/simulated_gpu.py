@@ -53,6 +53,18 @@ def test_a_stream_is_given_the_work_and_is_not_awaited(gpu, session_of):
     assert a.streams == [stream] * 3
 
 
+def test_a_counted_loop_does_not_wait_for_its_iterations(gpu):
+    session, stream = onnx_tc.Session(os.environ["LOOP_MODEL"], "cuda"), gpu.stream()
+
+    def use_by(iterations):
+        before = gpu.use_of(stream)
+        session.run(None, {"n": np.array(iterations), "x": np.ones((2, 8), np.float32)}, stream=stream)
+        return np.subtract(gpu.use_of(stream), before)
+
+    _, _, short, long = map(use_by, (67, 195, 67, 195))
+    assert long[1] == short[1] and 0 < long[0] - short[0] < 195 - 67
+
+
 def run_on_temporaries(gpu, session, stream):
     """The addresses of the three tensors, to which nothing else refers afterwards."""
     a, b, y = CudaTensor(gpu, 3 * A), CudaTensor(gpu, A), CudaTensor(gpu, ZEROS)

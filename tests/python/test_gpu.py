@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from cli.command import execute, simulator, write_model
 from fusion.decoders import write_decoder
+from ops.programs import PROGRAMS
 
 ONLY_IN_WHEELS = "libnvrtc.so.999"
 
@@ -15,7 +16,9 @@ ONLY_IN_WHEELS = "libnvrtc.so.999"
 def test_on_the_simulated_gpu(tmp_path):
     # Written here, since onnx's C++ throws, which it cannot under a preloaded sanitizer.
     model = write_model(tmp_path, "g (float[n] x) => (int64[1, k] at) { y = Neg(x)  at = NonZero(y) }")
-    models = {"NONZERO_MODEL": str(model), "DECODER": str(write_decoder(tmp_path / "decoder", layers=1))}
+    loop = PROGRAMS["counted_loop"].write(tmp_path / "loop") / "model.onnx"
+    models = {"NONZERO_MODEL": str(model), "LOOP_MODEL": str(loop)}
+    models |= {"DECODER": str(write_decoder(tmp_path / "decoder", layers=1))}
     tests = Path(__file__).with_name("simulated_gpu.py")
     execute(*simulator(), sys.executable, "-m", "pytest", "-s", tests, env=models)
 
