@@ -58,13 +58,22 @@ static int role_of(const steady *s, int slot) {
 
 static bool is_number(const steady *s, int role) { return role == (exit_of(s)->has_counters ? -2 : -1); }
 
-static bool changes(const steady *s, int role) {
-  return is_number(s, role) || (role >= 0 && role < exit_of(s)->carried_count + exit_of(s)->sliced_count);
-}
-
 static bool is_own_input(const steady *s, const otc_yield *yield, int role) {
   return yield->kind == OTC_YIELD_INPUT &&
          role_of(s, s->plan->program->segment.inputs.at[yield->index].slot) == role;
+}
+
+static bool is_passed_on(const steady *s, int carried) {
+  return is_own_input(s, &s->carried[carried], carried);
+}
+
+static bool stacks_number(const steady *s, int stacked) {
+  return is_own_input(s, &s->stacked[stacked], exit_of(s)->has_counters ? -2 : -1);
+}
+
+static bool changes(const steady *s, int role) {
+  if (role >= 0 && role < exit_of(s)->carried_count) return !is_passed_on(s, role);
+  return is_number(s, role) || (role >= 0 && role < exit_of(s)->carried_count + exit_of(s)->sliced_count);
 }
 
 static bool is_like(const steady *s, const otc_yield *yield, const otc_variable *variable) {
@@ -88,9 +97,9 @@ static bool has_steady_results(steady *s) {
   s->carried = end->operands.at + first;
   s->stacked = s->carried + exit_of(s)->carried_count;
   for (int i = 0; i < exit_of(s)->carried_count; i++)
-    if (!is_like(s, &s->carried[i], s->loop->carried.at[i])) return false;
+    if (!is_passed_on(s, i) && !is_like(s, &s->carried[i], s->loop->carried.at[i])) return false;
   for (int i = 0; i < exit_of(s)->stacked_count; i++)
-    if (!is_like(s, &s->stacked[i], s->loop->stacks[i].first_row)) return false;
+    if (!stacks_number(s, i) && !is_like(s, &s->stacked[i], s->loop->stacks[i].first_row)) return false;
   return true;
 }
 
@@ -99,6 +108,7 @@ static bool is_steady(steady *s) {
   const otc_program *program = s->plan->program;
   if (!s->plan->loaded || program->interprets || (program->fault_count && device_of(s)->host_memory))
     return false;
+  if (!s->plan->steps.count || !has_steady_results(s)) return false;
   for (const otc_segment_input *input = program->segment.inputs.at; input < OTC_END(program->segment.inputs);
        input++)
     if (changes(s, role_of(s, input->slot)) && (input->values || input->sizes)) return false;
@@ -109,7 +119,7 @@ static bool is_steady(steady *s) {
     for (int k = 0; k < i; k++)
       if (program->outputs.at[k].buffer == program->outputs.at[i].buffer) return false;
   }
-  return s->plan->steps.count && has_steady_results(s);
+  return true;
 }
 
 /* ---- Memory ---- */
@@ -134,8 +144,8 @@ static bool size_rings(steady *s, size_t *bytes) {
                               : i + 1 < count ? &sliced(s, i - outputs)->feed.tensor
                                               : NULL;
     size_t row =
-        !whole ? NUMBER_PITCH : otc_tensor_bytes(whole) / (i < outputs ? 1 : (size_t)whole->shape.dims[0]);
-    s->rings[i] = (ring){NULL, row, whole ? rounded_up(row, alignment_of_rows(s)) : row};
+        !whole ? sizeof(int64_t) : otc_tensor_bytes(whole) / (i < outputs ? 1 : (size_t)whole->shape.dims[0]);
+    s->rings[i] = (ring){NULL, row, whole ? rounded_up(row, alignment_of_rows(s)) : NUMBER_PITCH};
     pitches += s->rings[i].pitch;
   }
   s->batch = (int)otc_min_i64(LONGEST_BATCH, (int64_t)(BATCH_BYTES / pitches));
@@ -163,6 +173,7 @@ static otc_status bind_buffers(steady *s) {
   s->bindings = OTC_NEW(&s->arena, binding, program->buffers.count);
   for (int i = 0; i < plan->outputs.count; i++)
     s->bindings[program->outputs.at[i].buffer].ring = &s->rings[i];
+  for (int i = 0; i < exit_of(s)->stacked_count; i++) s->reads_number |= stacks_number(s, i);
   for (int id = 0; id < program->buffers.count; id++) {
     if (program->buffers.at[id].kind != OTC_INPUT_BUFFER) continue;
     int input = program->buffers.at[id].input, role = role_of(s, program->segment.inputs.at[input].slot);
@@ -186,7 +197,7 @@ static char *row_of(const steady *s, const ring *r, int row) {
 
 static otc_status copy_rows(const steady *s, char *to, size_t to_pitch, const char *from, size_t from_pitch,
                             size_t bytes) {
-  bool is_dense = to_pitch == from_pitch;
+  bool is_dense = to_pitch == bytes && from_pitch == bytes;
   for (size_t row = 0; row < (is_dense ? 1 : (size_t)s->count); row++)
     OTC_TRY(otc_copy_bytes(device_of(s), OTC_WITHIN_DEVICE, to + row * to_pitch, from + row * from_pitch,
                            is_dense ? (size_t)s->count * bytes : bytes));
@@ -243,7 +254,8 @@ static otc_status run_batch(steady *s, int64_t done) {
   go_to_iteration(s, 0);
   OTC_TRY(s->count == s->batch ? otc_run_loop_batch(s->plan, launch_batch, s) : launch_batch(s));
   for (int i = 0; i < exit_of(s)->stacked_count; i++) {
-    const ring *r = &s->rings[s->stacked[i].index];
+    const ring *r =
+        stacks_number(s, i) ? slice_ring(s, exit_of(s)->sliced_count) : &s->rings[s->stacked[i].index];
     char *rows;
     OTC_TRY(otc_extend_stack(l, &l->stacks[i], s->count, &rows));
     OTC_TRY(copy_rows(s, rows, r->bytes, r->rows, r->pitch, r->bytes));
@@ -276,6 +288,7 @@ static otc_status run_batches(void *context, otc_plan *plan) {
   OTC_TRY(place_rings(s, bytes));
   OTC_TRY(bind_buffers(s));
   for (int i = 0; i < exit_of(s)->carried_count; i++) {
+    if (is_passed_on(s, i)) continue;
     const ring *r = &s->rings[s->carried[i].index];
     OTC_TRY(otc_make_resident(plan->engine, l->carried.at[i]));
     OTC_TRY(otc_copy_bytes(device_of(s), OTC_WITHIN_DEVICE, row_of(s, r, -1),
@@ -285,7 +298,8 @@ static otc_status run_batches(void *context, otc_plan *plan) {
     s->count = (int)otc_min_i64(s->batch, l->limit - 1 - l->number);
     OTC_TRY(run_batch(s, l->number - first));
   }
-  for (int i = 0; i < exit_of(s)->carried_count; i++) OTC_TRY(take_carried(s, i));
+  for (int i = 0; i < exit_of(s)->carried_count; i++)
+    if (!is_passed_on(s, i)) OTC_TRY(take_carried(s, i));
   return plan->program->fault_count ? otc_plan_check(plan) : OTC_OK;
 }
 

@@ -373,13 +373,15 @@ PROGRAMS = {
         (f32(2, 3), np.float32(-0.3)),
     ),
     "loop_in_batches": Program(
-        """g (int64 n, float[100,5] x, float[5] a) => (float[5] y, float[5] z, float[?,5] all) {
+        """g (int64 n, float[100,5] x, float[5] a) => (float[5] y, float[5] z, float[5] same, float[?,5] all) {
           b = Neg(a)
-          y, z, all = Loop(n, "", a, b) <body = l (int64 i, bool c, float[5] p, float[5] q)
-              => (bool d, float[5] r, float[5] s, float[5] t) {
+          y, z, same, all = Loop(n, "", a, b, a) <body = l (int64 i, bool c, float[5] p, float[5] q, float[5] k)
+              => (bool d, float[5] r, float[5] s, float[5] kept, float[5] t) {
             d = Identity(c)
             row = Gather(x, i)
-            r = Tanh(q)
+            kept = Identity(k)
+            m = Mul(q, k)
+            r = Tanh(m)
             s = Sub(row, p)
             t = Mul(p, q)
           }>

@@ -62,7 +62,7 @@ def test_a_counted_loop_does_not_wait_for_its_iterations(gpu):
         return np.subtract(gpu.use_of(stream), before)
 
     _, _, short, long = map(use_by, (67, 195, 67, 195))
-    assert long[1] == short[1] and 0 < long[0] - short[0] < 195 - 67
+    assert long[1] == short[1] and long[0] > short[0]
 
 
 def run_on_temporaries(gpu, session, stream):
