@@ -14,6 +14,32 @@ static otc_expr fold_index(otc_builder *b, pad_mode mode, otc_expr index, otc_si
   return otc_sub(b, last, otc_unary(b, OTC_ABS, otc_sub(b, phase, last)));
 }
 
+/* The `count` elements before an axis's start, or after its end. */
+static otc_expr border(otc_builder *b, pad_mode mode, otc_expr x, int axis, int64_t count, bool is_after) {
+  int64_t size = x->shape.dims[axis];
+  if (mode == WRAP) return otc_slice(b, x, axis, is_after ? 0 : size - count, count, 1);
+  if (mode == REFLECT) return otc_slice(b, x, axis, is_after ? size - 2 : count, count, -1);
+  otc_shape shape = x->shape;
+  shape.dims[axis] = count;
+  return otc_broadcast(b, otc_slice(b, x, axis, is_after ? size - 1 : 0, 1, 1), &shape);
+}
+
+/* A kernel copies the middle of a concat as it is, where it would gather each element of a folded index. */
+static otc_expr add_borders(otc_builder *b, pad_mode mode, otc_expr x, int axis, int64_t before,
+                            int64_t after) {
+  otc_expr parts[3];
+  int count = 0;
+  if (before > 0) parts[count++] = border(b, mode, x, axis, before, false);
+  parts[count++] = x;
+  if (after > 0) parts[count++] = border(b, mode, x, axis, after, true);
+  return otc_concat(b, count, parts, axis);
+}
+
+static bool has_plain_borders(otc_size size, otc_size before, otc_size after) {
+  return !otc_is_symbolic(size) && !otc_is_symbolic(before) && !otc_is_symbolic(after) && before < size &&
+         after < size;
+}
+
 static otc_expr pad_with_copies(otc_builder *b, pad_mode mode, otc_expr x, const otc_size *before,
                                 const otc_size *after) {
   otc_size cut_before[OTC_MAX_RANK] = {0}, cut_after[OTC_MAX_RANK] = {0};
@@ -24,6 +50,14 @@ static otc_expr pad_with_copies(otc_builder *b, pad_mode mode, otc_expr x, const
     cut_after[axis] = otc_size_min(0, after[axis]);
   }
   x = otc_pad_or_crop(b, x, cut_before, cut_after, NULL);
+  enum { MOST_CONCATS = 2 }; /* each triples a kernel's branches */
+  for (int axis = shape.rank - 1, concats = 0; axis >= 0 && concats < MOST_CONCATS; axis--) {
+    if (shape.dims[axis] == x->shape.dims[axis] ||
+        !has_plain_borders(x->shape.dims[axis], before[axis], after[axis]))
+      continue;
+    x = add_borders(b, mode, x, axis, before[axis], after[axis]);
+    concats++;
+  }
   if (otc_shape_equal(&x->shape, &shape)) return x;
   otc_expr indices[OTC_MAX_RANK];
   for (int axis = 0; axis < shape.rank; axis++) {

@@ -131,6 +131,32 @@ static bool has_checks_left(otc_emitter *e, otc_instances run) {
   return false;
 }
 
+static void simd_loop(otc_emitter *e, const otc_nest *loop);
+
+static int count_branches(otc_emitter *e, const otc_tc_expr *value) {
+  value = otc_resolved(e, value);
+  if (value->kind != OTC_TC_IF || !otc_is_uniform(&e->lanes, value->args[0])) return 1;
+  return count_branches(e, value->args[1]) + count_branches(e, value->args[2]);
+}
+
+/* Gives each part of a concat its own loop. A compiler does so only for a few, and else uses no vectors. */
+static bool unswitch(otc_emitter *e, const otc_nest *loop) {
+  enum { MOST_BRANCHES = 64 };
+  e->instance = loop->body;
+  const otc_tc_expr *value = otc_resolved(e, otc_statement_of(e, loop->body)->values[0]);
+  int branches = count_branches(e, value);
+  if (loop->body->next || branches == 1 || branches > MOST_BRANCHES) return false;
+  const char *condition = otc_value_of(e, value->args[0]);
+  for (int side = 0; side < 2; side++) {
+    int scope = side ? otc_open(e, "else {") : otc_open(e, "if (%s) {", condition);
+    e->assumed[value->args[0]->serial] = side ? OTC_NEVER : OTC_ALWAYS;
+    simd_loop(e, loop);
+    otc_close(e, scope);
+  }
+  e->assumed[value->args[0]->serial] = OTC_SOMETIMES;
+  return true;
+}
+
 /* What does not change along the loop goes before it: a compiler would not move a check or a guarded read. */
 static void simd_loop(otc_emitter *e, const otc_nest *loop) {
   const otc_nest *body = loop->body;
@@ -139,6 +165,10 @@ static void simd_loop(otc_emitter *e, const otc_nest *loop) {
   if (one_run) {
     define_axis(e, body, OTC_P);
     define_axis(e, body, OTC_R);
+    if (e->mapping->family == OTC_POINTWISE && unswitch(e, loop)) {
+      otc_close(e, outer);
+      return;
+    }
     otc_hoist_uniform(e, otc_run_from(e, body));
     if (e->mapping->cpu.prefetches && otc_is_full(e->mapping, otc_statement_of(e, body)))
       otc_prefetch(e, loop);

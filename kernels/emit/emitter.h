@@ -49,9 +49,10 @@ struct otc_emitter {
   const char **values;               /* by serial: the variable in scope that holds it, or NULL */
   OTC_LIST(int) defined;             /* those serials, oldest first */
   otc_lanes lanes;
-  const char *lane;  /* the position in a vector or strip */
-  otc_digest guards; /* stands for the branches that enclose the current line */
-  otc_table vectors; /* by otc_vector_key, the array that stands in for an access */
+  otc_verdict *assumed; /* by serial, of the conditions that are tested outside the present loop */
+  const char *lane;     /* the position in a vector or strip */
+  otc_digest guards;    /* stands for the branches that enclose the current line */
+  otc_table vectors;    /* by otc_vector_key, the array that stands in for an access */
 };
 
 void otc_emit(otc_emitter *e, const char *format, ...) OTC_PRINTF(2, 3);

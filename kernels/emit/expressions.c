@@ -140,6 +140,7 @@ static otc_box box_here(const otc_emitter *e) {
 }
 
 static otc_verdict verdict_here(const otc_emitter *e, const otc_tc_expr *condition) {
+  if (e->assumed[condition->serial] != OTC_SOMETIMES) return e->assumed[condition->serial];
   if (e->mapping->stages) return OTC_SOMETIMES;
   otc_box box = box_here(e);
   return otc_decide(e->model, &box, condition);

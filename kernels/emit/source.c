@@ -42,6 +42,7 @@ static otc_emitter start_kernel(const otc_tc *tc, const otc_mapping *mapping, ot
   else if (calls_gamma_functions(tc, &e.arena))
     otc_text_printf(out, "%s\n", otc_prelude_gamma_numerics_h);
   e.values = OTC_NEW(&e.arena, const char *, tc->expr_count);
+  e.assumed = OTC_NEW(&e.arena, otc_verdict, tc->expr_count);
   return e;
 }
 

@@ -26,7 +26,7 @@ OTC_INLINE int32 otc_div_signed32(int32 a, int32 b) {
 
 /* The reciprocal is a little too small, so two rounds leave the quotient exact or one short. */
 OTC_INLINE uint64 otc_div_unsigned64(uint64 a, uint64 b) {
-  if (__builtin_constant_p(b) && __builtin_popcountll(b) == 1) return a / b;
+  if (__builtin_constant_p(b) && b) return a / b;
   uint64 divisor = b | (b == 0);
   double inverse = (1 - 0x1p-50) / (double)divisor;
   uint64 quotient = (uint64)((double)a * inverse);
@@ -35,7 +35,7 @@ OTC_INLINE uint64 otc_div_unsigned64(uint64 a, uint64 b) {
 }
 
 OTC_INLINE int64 otc_div_signed64(int64 a, int64 b) {
-  if (__builtin_constant_p(b) && b > 0 && __builtin_popcountll((uint64)b) == 1) return a / b;
+  if (__builtin_constant_p(b) && b > 0) return a / b;
   uint64 sign_a = (uint64)(a >> 63), sign_b = (uint64)(b >> 63), sign = sign_a ^ sign_b;
   return (int64)((otc_div_unsigned64(((uint64)a ^ sign_a) - sign_a, ((uint64)b ^ sign_b) - sign_b) ^ sign) -
                  sign);

@@ -160,24 +160,45 @@ int otc_find_halved(otc_inlined *inlined, const otc_group *group, const otc_spac
   return -1;
 }
 
-int otc_fold_halves(const otc_group *group, otc_space *space, otc_inlined *inlined) {
-  int halved = space->reduced ? -1 : otc_find_halved(inlined, group, space), members = group->members.count;
-  if (halved < 0) return 1;
+/* Has each point also compute those at multiples of the new extent along a dimension. */
+static int fold(const otc_group *group, otc_space *space, otc_inlined *inlined, int folded, int copies) {
   otc_terms *terms = &inlined->terms;
-  space->extents[halved] = otc_size_div(space->extents[halved], 2);
-  otc_index dims[OTC_MAX_DIMS] = {0}, *offsets = OTC_NEW(&terms->arena, otc_index, 2 * members);
-  const otc_term **values = OTC_NEW(&terms->arena, const otc_term *, 2 * members);
+  int members = group->members.count;
+  otc_size extent = space->extents[folded] = otc_size_div(space->extents[folded], copies);
+  otc_index dims[OTC_MAX_DIMS] = {0}, *offsets = OTC_NEW(&terms->arena, otc_index, copies * members);
+  const otc_term **values = OTC_NEW(&terms->arena, const otc_term *, copies *members);
+  dims[folded] = otc_index_constant(terms, 0);
+  space->count -= extent == 1;
   for (int dim = 0; dim < space->count; dim++) dims[dim] = otc_index_dim(terms, dim, space->extents[dim]);
-  for (int half = 0; half < 2; half++) {
+  for (int copy = 0; copy < copies; copy++) {
     substitution s = {inlined, group, dims, OTC_NEW(&terms->arena, const otc_term *, terms->all.count)};
-    if (half)
-      dims[halved] = otc_index_add(terms, otc_index_constant(terms, space->extents[halved]), 1, dims[halved]);
+    if (copy) dims[folded] = otc_index_add(terms, otc_index_constant(terms, extent), 1, dims[folded]);
     for (int i = 0; i < members; i++) {
-      values[2 * i + half] = substitute(&s, inlined->values[i]);
-      offsets[2 * i + half] = substitute(&s, inlined->offsets[i]);
+      values[copies * i + copy] = substitute(&s, inlined->values[i]);
+      offsets[copies * i + copy] = substitute(&s, inlined->offsets[i]);
     }
   }
   inlined->values = values;
   inlined->offsets = offsets;
-  return 2;
+  return copies;
+}
+
+static bool has_short_rows(otc_inlined *inlined, const otc_group *group, const otc_space *space) {
+  enum { LONGEST_ROW = 4, FEWEST_ROWS = 8, MOST_TERMS = 400 };
+  if (space->count < 2) return false;
+  otc_size length = space->extents[space->count - 1];
+  const bool *used = otc_terms_reachable(&inlined->terms, group->members.count, inlined->values);
+  int64_t terms = 0;
+  for (int id = 0; id < inlined->terms.all.count; id++) terms += used[id];
+  return !otc_is_symbolic(length) && length > 1 && length <= LONGEST_ROW && length * terms <= MOST_TERMS &&
+         otc_size_typical(space->extents[space->count - 2]) >= FEWEST_ROWS;
+}
+
+int otc_fold_points(const otc_group *group, bool gpu, otc_space *space, otc_inlined *inlined) {
+  if (space->reduced) return 1;
+  int last = space->count - 1;
+  if (!gpu && has_short_rows(inlined, group, space))
+    return fold(group, space, inlined, last, (int)space->extents[last]);
+  int halved = otc_find_halved(inlined, group, space);
+  return halved < 0 ? 1 : fold(group, space, inlined, halved, 2);
 }

@@ -62,7 +62,7 @@ static otc_verdict decide_anew(otc_polyhedral_model *model, const otc_box *box,
 
 /* An emitter asks at each use. */
 otc_verdict otc_decide(otc_polyhedral_model *model, const otc_box *box, const otc_tc_expr *condition) {
-  static const otc_verdict verdicts[] = {OTC_NEVER, OTC_ALWAYS, OTC_SOMETIMES};
+  static const otc_verdict verdicts[] = {OTC_SOMETIMES, OTC_NEVER, OTC_ALWAYS};
   if (condition->kind != OTC_TC_CALL) return OTC_SOMETIMES;
   otc_digest key = otc_digest_bytes(condition->digest, box, sizeof *box);
   const otc_verdict *known = otc_table_get(&model->verdicts, key);

@@ -8,7 +8,7 @@ typedef struct {
   int64_t begin[OTC_MAX_DIMS], end[OTC_MAX_DIMS];
 } otc_box;
 
-typedef enum { OTC_NEVER, OTC_ALWAYS, OTC_SOMETIMES } otc_verdict;
+typedef enum { OTC_SOMETIMES, OTC_NEVER, OTC_ALWAYS } otc_verdict;
 
 /* Whether an access stays `before` elements from the start of its tensor and `after` from its end. */
 bool otc_has_margins(otc_polyhedral_model *model, const otc_box *box, const otc_tc_expr *access, int before,
