@@ -14,6 +14,11 @@ static void interrupt(int signal) {
   is_interrupted = true;
 }
 
+static bool was_interrupted(void *context) {
+  (void)context;
+  return is_interrupted;
+}
+
 typedef struct {
   json_t *kernels;
   double budget;
@@ -50,9 +55,10 @@ static bool tune(const otc_model *model, otc_session *session, const arguments *
   /* A second Ctrl-C ends the process, and still leaves the kernels that are done. */
   sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART | SA_RESETHAND},
             NULL);
+  otc_session_set_cancel_callback(session, was_interrupted, NULL);
   bool ok = check(otc_session_tune(session, path, request->budget, show, &found));
   show_status("");
-  if (ok && !json_array_size(found.kernels))
+  if (ok && !is_interrupted && !json_array_size(found.kernels))
     notice("there is no generated kernel to tune: libraries or the mapping decide every step");
   if (is_interrupted) notice("interrupted; the best so far is kept");
   if (ok) report_line("wrote %s; give it to run, bench or export with --tuning", (const char *)path);

@@ -98,6 +98,17 @@ const otc_exported *otc_model_exported(const otc_model *model, size_t index);
  * NULL if there is none, or more than one. */
 const otc_port *otc_model_past_of(const otc_model *model, size_t output);
 
+/* What the file says about itself. A text that it lacks is "". */
+typedef struct {
+  const char *producer_name, *domain, *description, *graph_name, *graph_description;
+  int64_t version;
+  const char *const *keys, *const *values; /* ONNX's metadata_props */
+  size_t count;
+} otc_metadata;
+
+/* It lives as long as the model. */
+const otc_metadata *otc_model_metadata(const otc_model *model);
+
 typedef struct {
   const otc_model *original;     /* lives as long as the quantised model */
   size_t matrices;               /* that were quantised; it may be 0 */
@@ -217,6 +228,18 @@ otc_status otc_session_verify(otc_session *session);
 /* How many kernels this session compiled rather than found in the cache. */
 int64_t otc_session_kernels_compiled(const otc_session *session);
 
+/* ---- Cancelling. A call that plans, compiles, runs, verifies, profiles or exports can be stopped
+ * between its steps. It then fails, the session stays usable, and carried state is as it was before. ---- */
+
+/* Stops the session's present call; with none it does nothing. Any thread or signal handler may call it. */
+void otc_session_cancel(otc_session *session);
+/* Later calls ask `should_cancel` on their own thread, before their first step and then about every 10 ms,
+ * and stop if it returns true. It must not use the session. NULL removes it. */
+void otc_session_set_cancel_callback(otc_session *session, bool (*should_cancel)(void *context),
+                                     void *context);
+/* Whether the last such call was stopped in either way. */
+bool otc_session_was_cancelled(const otc_session *session);
+
 /* ---- Writing results ---- */
 
 /* Fails if writing the `written` paths would replace a file of the session's model, mapping or tuning, one of
@@ -243,7 +266,8 @@ typedef struct {
 
 /* Searches options for the kernels of the bound inputs, for about `seconds` at most, and merges them into the
  * file at `path`, which need not exist. The session then uses that file. `report` may be NULL, and must not
- * use the session; if it returns false, the best so far is saved and the search ends. */
+ * use the session. If it returns false, or the call is cancelled, the best so far is saved and the call
+ * succeeds. */
 otc_status otc_session_tune(otc_session *session, const char *path, double seconds,
                             bool (*report)(void *context, const otc_tuning *progress), void *context);
 

@@ -90,12 +90,14 @@ typedef struct {
   otc_table slots;
   const otc_feed *feeds;
   const otc_table *given;
+  otc_cancellation *cancellation;
 } evaluation;
 
 static slot *slot_of(const evaluation *e, otc_expr value) { return otc_table_get(&e->slots, value->digest); }
 
 static otc_status compute(evaluation *e, otc_expr value, otc_result *out) {
   assert(!value->depends_on_sizes);
+  OTC_TRY(otc_check_cancellation(e->cancellation));
   const otc_tensor *given = otc_table_get(e->given, value->digest);
   if (given) {
     out->tensor = *given;
@@ -113,7 +115,7 @@ static otc_status compute(evaluation *e, otc_expr value, otc_result *out) {
   *out->buffer = (struct otc_buffer){.holders = 1};
   OTC_TRY(otc_tensor_alloc(value->dtype, &value->shape, &out->tensor));
   out->buffer->data = out->tensor.data;
-  if (value->kind != OTC_CONST) return otc_reference(value, operands, &out->tensor);
+  if (value->kind != OTC_CONST) return otc_reference(value, operands, &out->tensor, e->cancellation);
   const otc_deferred *deferred = value->data;
   return deferred->restore(deferred, &out->tensor);
 }
@@ -139,12 +141,13 @@ static otc_status compute_all(evaluation *e, const otc_model *model, const otc_e
 
 otc_status otc_evaluate(const otc_model *model, const otc_feed *feeds, int count, const otc_expr *values,
                         otc_result *results) {
-  return otc_evaluate_given(model, feeds, &(otc_table){0}, count, values, results);
+  return otc_evaluate_given(model, feeds, &(otc_table){0}, NULL, count, values, results);
 }
 
 otc_status otc_evaluate_given(const otc_model *model, const otc_feed *feeds, const otc_table *given,
-                              int count, const otc_expr *values, otc_result *results) {
-  evaluation e = {.feeds = feeds, .given = given};
+                              otc_cancellation *cancellation, int count, const otc_expr *values,
+                              otc_result *results) {
+  evaluation e = {.feeds = feeds, .given = given, .cancellation = cancellation};
   int needed;
   const otc_expr *order = otc_dependencies(&e.arena, count, values, &needed);
   for (int i = 0; i < needed; i++) {

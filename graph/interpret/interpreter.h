@@ -1,5 +1,6 @@
 /* Evaluates primitives one by one on the host: constant folding, weights, and the ref device. */
 #pragma once
+#include "base/cancellation.h"
 #include "graph/ir/primitives.h"
 
 /* `tensor` has any strides, and may point into the model or a feed. */
@@ -12,9 +13,11 @@ typedef struct {
  * node if `model` is given. */
 otc_status otc_evaluate(const otc_model *model, const otc_feed *feeds, int count, const otc_expr *values,
                         otc_result *results);
-/* The same, but a value for whose digest `given` has a tensor is that tensor. */
+/* The same for a run, which can be cancelled. A value for whose digest `given` has a tensor is that tensor.
+ */
 otc_status otc_evaluate_given(const otc_model *model, const otc_feed *feeds, const otc_table *given,
-                              int count, const otc_expr *values, otc_result *results);
+                              otc_cancellation *cancellation, int count, const otc_expr *values,
+                              otc_result *results);
 void otc_result_release(otc_result *result);
 
 /* `values` and all that they depend on, operands first. */

@@ -52,21 +52,22 @@ static void dequantise_column(const otc_tensor *operands, int bits, int64_t colu
 enum { LEFT, RESULT, COLUMN, SCRATCH_TENSORS };
 
 static otc_status multiply(otc_expr value, const otc_tensor *operands, const otc_tensor *out,
-                           otc_tensor *wide) {
+                           otc_tensor *wide, otc_cancellation *cancellation) {
   bool is_integer = otc_is_integer_product(value);
   int last = value->shape.rank - 1;
   int64_t terms = operands->shape.dims[last], columns = value->shape.dims[last],
           rows = otc_count(value) / columns;
   OTC_TRY(otc_tensor_alloc(is_integer ? OTC_I32 : OTC_F64, &operands->shape, &wide[LEFT]));
   otc_tensor_copy(&wide[LEFT], operands);
-  for (int64_t row = 0; is_integer && row < rows; row++)
+  for (int64_t row = 0; is_integer && row < rows && !otc_is_cancelled(cancellation); row++)
     integer_row((int32_t *)wide[LEFT].data + row * terms, &operands[OTC_PACKED_CODES],
                 (uint32_t *)out->data + row * columns);
-  if (is_integer) return OTC_OK;
+  if (is_integer) return otc_check_cancellation(cancellation);
   OTC_TRY(otc_tensor_alloc(OTC_F64, &value->shape, &wide[RESULT]));
   OTC_TRY(otc_tensor_alloc(OTC_F64, &(otc_shape){1, {terms}}, &wide[COLUMN]));
   const double *x = wide[LEFT].data, *w = wide[COLUMN].data;
   for (int64_t column = 0; column < columns; column++) {
+    OTC_TRY(otc_check_cancellation(cancellation));
     dequantise_column(operands, otc_packed_matrix_of(value).bits, column, wide[COLUMN].data);
     for (int64_t row = 0; row < rows; row++) {
       double sum = 0;
@@ -78,9 +79,10 @@ static otc_status multiply(otc_expr value, const otc_tensor *operands, const otc
   return OTC_OK;
 }
 
-otc_status otc_packed_reference(otc_expr value, const otc_tensor *operands, const otc_tensor *out) {
+otc_status otc_packed_reference(otc_expr value, const otc_tensor *operands, const otc_tensor *out,
+                                otc_cancellation *cancellation) {
   otc_tensor wide[SCRATCH_TENSORS] = {0};
-  otc_status status = multiply(value, operands, out, wide);
+  otc_status status = multiply(value, operands, out, wide, cancellation);
   for (int i = 0; i < SCRATCH_TENSORS; i++) free(wide[i].data);
   return status;
 }

@@ -121,11 +121,12 @@ static const otc_scalar *matrix_at(const otc_tensor *operand, const otc_shape *r
   return at;
 }
 
-static void matmul(const otc_tensor *wide, const otc_tensor *y) {
+static void matmul(const otc_tensor *wide, const otc_tensor *y, otc_cancellation *cancellation) {
   int rank = y->shape.rank;
   int64_t rows = y->shape.dims[rank - 2], columns = y->shape.dims[rank - 1],
           depth = wide->shape.dims[rank - 1];
-  for (int64_t row = 0; row < otc_shape_count(&y->shape) / columns; row++) {
+  for (int64_t row = 0; row < otc_shape_count(&y->shape) / columns && !otc_is_cancelled(cancellation);
+       row++) {
     const otc_scalar *x = matrix_at(&wide[0], &y->shape, row / rows) + row % rows * depth;
     const otc_scalar *w = matrix_at(&wide[1], &y->shape, row / rows);
     for (int64_t k = 0; k < depth; k++)
@@ -166,9 +167,10 @@ static void convolve_position(otc_expr conv, const otc_tensor *wide, int64_t ima
   }
 }
 
-static void convolve(otc_expr conv, const otc_tensor *wide, const otc_tensor *y) {
+static void convolve(otc_expr conv, const otc_tensor *wide, const otc_tensor *y,
+                     otc_cancellation *cancellation) {
   int64_t filters = y->shape.dims[1], positions = y->strides[0] / filters;
-  for (int64_t at = 0; at < y->shape.dims[0] * positions; at++)
+  for (int64_t at = 0; at < y->shape.dims[0] * positions && !otc_is_cancelled(cancellation); at++)
     convolve_position(conv, wide, at / positions, at % positions, (otc_scalar *)y->data + at * filters);
 }
 
@@ -178,7 +180,8 @@ static void make_innermost(otc_tensor *tensor, int axis) {
 }
 
 /* `wide` receives the operands, and last the result, as 64-bit numbers. The caller frees them. */
-static otc_status contract_wide(otc_expr value, const otc_tensor *operands, otc_tensor wide[4]) {
+static otc_status contract_wide(otc_expr value, const otc_tensor *operands, otc_tensor wide[4],
+                                otc_cancellation *cancellation) {
   otc_dtype type = otc_is_float(value->dtype) ? OTC_F64 : OTC_I64;
   OTC_TRY(otc_tensor_alloc(type, &value->shape, &wide[3]));
   memset(wide[3].data, 0, otc_tensor_bytes(&wide[3]));
@@ -192,20 +195,22 @@ static otc_status contract_wide(otc_expr value, const otc_tensor *operands, otc_
     otc_tensor_copy(&wide[i], &operands[i]);
   }
   if (value->kind == OTC_CONV) make_innermost(&wide[3], 1);
-  if (value->kind == OTC_CONV) convolve(value, wide, &wide[3]);
-  if (value->kind == OTC_MATMUL) matmul(wide, &wide[3]);
-  return OTC_OK;
+  if (value->kind == OTC_CONV) convolve(value, wide, &wide[3], cancellation);
+  if (value->kind == OTC_MATMUL) matmul(wide, &wide[3], cancellation);
+  return otc_check_cancellation(cancellation);
 }
 
-static otc_status contract(otc_expr value, const otc_tensor *operands, const otc_tensor *out) {
+static otc_status contract(otc_expr value, const otc_tensor *operands, const otc_tensor *out,
+                           otc_cancellation *cancellation) {
   otc_tensor wide[4] = {0};
-  otc_status status = contract_wide(value, operands, wide);
+  otc_status status = contract_wide(value, operands, wide, cancellation);
   if (!status) otc_tensor_copy(out, &wide[3]);
   for (size_t i = 0; i < OTC_COUNT(wide); i++) free(wide[i].data);
   return status;
 }
 
-otc_status otc_reference(otc_expr value, const otc_tensor *operands, const otc_tensor *out) {
+otc_status otc_reference(otc_expr value, const otc_tensor *operands, const otc_tensor *out,
+                         otc_cancellation *cancellation) {
   otc_tensor tensors[4] = {*out};
   int64_t corner[OTC_MAX_RANK] = {0};
   switch (value->kind) {
@@ -236,7 +241,9 @@ otc_status otc_reference(otc_expr value, const otc_tensor *operands, const otc_t
       paste(out, corner, &operands[i]);
     return OTC_OK;
   case OTC_GATHER: return gather(value, operands, out);
-  case OTC_PACKED_MATMUL: return otc_packed_reference(value, operands, out);
-  default: return (otc_is_line_primitive(value) ? otc_line_reference : contract)(value, operands, out);
+  case OTC_PACKED_MATMUL: return otc_packed_reference(value, operands, out, cancellation);
+  default:
+    return otc_is_line_primitive(value) ? otc_line_reference(value, operands, out)
+                                        : contract(value, operands, out, cancellation);
   }
 }

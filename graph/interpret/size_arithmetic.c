@@ -94,7 +94,7 @@ static void move(evaluation *e, otc_expr value, const otc_tensor *operands, cons
   for (int i = 0; i <= OTC_MAX_RANK; i++) typed[i] = &any_int64;
   wide.dtype = OTC_I64;
   wide.operands = typed;
-  otc_require(e->b, otc_reference(&wide, operands, out));
+  otc_require(e->b, otc_reference(&wide, operands, out, NULL));
 }
 
 /* `operands` are dense int64. */

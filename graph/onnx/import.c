@@ -12,12 +12,35 @@ static void index_by_name(otc_arena *arena, otc_model_ports *ports) {
   }
 }
 
+static const char *kept_text(otc_arena *arena, const char *text) {
+  return otc_arena_printf(arena, "%s", text ? text : "");
+}
+
+static otc_metadata read_metadata(otc_arena *arena, const Onnx__ModelProto *proto) {
+  size_t count = proto->n_metadata_props;
+  const char **keys = OTC_NEW(arena, const char *, count), **values = OTC_NEW(arena, const char *, count);
+  for (size_t i = 0; i < count; i++) {
+    keys[i] = kept_text(arena, proto->metadata_props[i]->key);
+    values[i] = kept_text(arena, proto->metadata_props[i]->value);
+  }
+  return (otc_metadata){.producer_name = kept_text(arena, proto->producer_name),
+                        .domain = kept_text(arena, proto->domain),
+                        .description = kept_text(arena, proto->doc_string),
+                        .graph_name = kept_text(arena, proto->graph->name),
+                        .graph_description = kept_text(arena, proto->graph->doc_string),
+                        .version = proto->model_version,
+                        .keys = keys,
+                        .values = values,
+                        .count = count};
+}
+
 static otc_status read_model(otc_importer *im, const Onnx__ModelProto *proto) {
   otc_model *model = im->model;
   if (!proto->graph) return otc_fail("this is not an ONNX model, or it is truncated: it has no graph");
   /* Writers put the imports after the graph, so a file can end cleanly just before them. */
   if (!proto->n_opset_import && proto->ir_version >= FIRST_IR_WITH_OPSETS)
     return otc_fail("the model imports no opset; the file may be truncated");
+  model->metadata = read_metadata(&model->arena, proto);
   model->opset = !proto->n_opset_import;
   OTC_TRY(otc_read_opset(proto->opset_import, proto->n_opset_import, &model->opset));
   for (size_t i = 0; i < proto->n_functions; i++) otc_note_function(im, proto->functions[i]);

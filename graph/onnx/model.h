@@ -90,6 +90,7 @@ struct otc_model {
   OTC_LIST(const otc_body *) bodies;
   otc_model_ports inputs, outputs; /* the main graph's */
   OTC_LIST(otc_unsupported) unsupported;
+  otc_metadata metadata;
   struct otc_model_storage *storage; /* the files and buffers that tensor data lives in */
   struct otc_model_shared *shared;   /* the runtime's */
 };

@@ -130,8 +130,16 @@ static otc_status refuse_truncated(const trimmer *t, const wire_field *field) {
                   (size_t)(field->payload.data - t->file.data) + field->payload.size);
 }
 
-static bool is_unused(const ProtobufCFieldDescriptor *declared) {
+static bool is_documentation(const ProtobufCFieldDescriptor *declared) {
   return strcmp(declared->name, "doc_string") == 0 || strcmp(declared->name, "metadata_props") == 0;
+}
+
+/* Callers can ask for the model's own documentation. That of nodes, such as stack traces, is dropped. */
+static bool is_unused(const ProtobufCMessageDescriptor *type, const ProtobufCFieldDescriptor *declared,
+                      int depth) {
+  bool is_main_graph = type == &onnx__graph_proto__descriptor && depth == 1;
+  if (type == &onnx__model_proto__descriptor) return false;
+  return is_documentation(declared) && !(is_main_graph && declared->type == PROTOBUF_C_TYPE_STRING);
 }
 
 static otc_status trim_message(trimmer *t, const ProtobufCMessageDescriptor *type, otc_file_span rest,
@@ -147,8 +155,10 @@ static otc_status trim_message(trimmer *t, const ProtobufCMessageDescriptor *typ
     /* Any file can look cut short; one that began with fields that we know probably is. */
     if (state && depth == 0 && t->size && (declared || !field.number)) return refuse_truncated(t, &field);
     if (state) return refuse_field(t, &field, "runs past the end");
-    if (!declared || is_unused(declared)) continue;
-    if (declared->type == PROTOBUF_C_TYPE_MESSAGE) {
+    if (!declared || is_unused(type, declared, depth)) continue;
+    if (is_documentation(declared)) { /* a NUL in it only ends its text */
+      append(t, field.start, (size_t)(rest.data - field.start));
+    } else if (declared->type == PROTOBUF_C_TYPE_MESSAGE) {
       size_t start = open_field(t, field.number);
       OTC_TRY(trim_message(t, declared->descriptor, field.payload, depth + 1));
       close_field(t, start);

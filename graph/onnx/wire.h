@@ -11,6 +11,7 @@ typedef struct {
 } otc_stored_elements;
 
 /* `what` names the message in errors: "an ONNX model". The result points into `file`, and lacks documentation
- * and metadata. Free it with protobuf_c_message_free_unpacked and no allocator. */
+ * and metadata, except a model's own and its main graph's description. Free it with
+ * protobuf_c_message_free_unpacked and no allocator. */
 otc_status otc_wire_unpack(const ProtobufCMessageDescriptor *type, const char *what, otc_file_span file,
                            ProtobufCMessage **out);

@@ -61,7 +61,9 @@ otc_status otc_build_kernels(const otc_compiler *compiler, int count, otc_build 
   if (progress.report && total) progress.report(progress.context, done, total);
 #pragma omp parallel for schedule(dynamic) num_threads(omp_get_num_procs()) if (missing.count > 1)
   for (int i = 0; i < missing.count; i++) {
-    results[i] = otc_with_stack(OTC_COMPILER_STACK, compile, &(job){compiler, missing.at[i]});
+    results[i] = otc_check_cancellation(progress.cancellation);
+    if (!results[i])
+      results[i] = otc_with_stack(OTC_COMPILER_STACK, compile, &(job){compiler, missing.at[i]});
 #pragma omp critical(otc_progress)
     if (progress.report) progress.report(progress.context, ++done, total);
   }

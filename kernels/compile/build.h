@@ -1,5 +1,6 @@
 /* Finds kernels in the cache, and generates and compiles the others side by side. */
 #pragma once
+#include "base/cancellation.h"
 #include "kernels/compile/compiler.h"
 #include "lower/lower.h"
 
@@ -9,10 +10,11 @@ typedef struct {
   bool compiled;   /* rather than found */
 } otc_build;
 
-/* As in otc_options; `report` may be NULL. */
+/* As in otc_options; `report` and `cancellation` may be NULL. */
 typedef struct {
   void (*report)(void *context, size_t done, size_t total);
   void *context;
+  otc_cancellation *cancellation;
 } otc_progress_report;
 
 otc_status otc_build_kernels(const otc_compiler *compiler, int count, otc_build *builds,

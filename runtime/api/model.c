@@ -97,6 +97,8 @@ const otc_port *otc_model_output(const otc_model *model, size_t index) {
   return model && index < (size_t)model->outputs.count ? &model->outputs.at[index].port : NULL;
 }
 
+const otc_metadata *otc_model_metadata(const otc_model *model) { return model ? &model->metadata : NULL; }
+
 const otc_unsupported *otc_model_unsupported(const otc_model *model, size_t index) {
   return model && index < (size_t)model->unsupported.count ? &model->unsupported.at[index] : NULL;
 }

@@ -163,7 +163,7 @@ static otc_status serve(void *context) {
 static otc_status on_device(otc_session *session, otc_action action, void *stream) {
   if (action > OTC_PLAN) OTC_TRY(require_device(&session->engine));
   request r = {session, action, stream};
-  otc_status status = otc_engine_do(&session->engine, serve, &r);
+  otc_status status = otc_engine_do_cancellably(&session->engine, serve, &r);
   if (r.has_waited) otc_release_holds(&session->holds);
   return status;
 }
@@ -192,7 +192,7 @@ static otc_status compile_ahead(void *context) {
 otc_status otc_session_compile(otc_session *session, const otc_size_range *ranges, size_t count) {
   OTC_REQUIRE(session && (ranges || !count));
   OTC_TRY(require_device(&session->engine));
-  return otc_engine_do(&session->engine, compile_ahead, &(compilation){session, ranges, count});
+  return otc_engine_do_cancellably(&session->engine, compile_ahead, &(compilation){session, ranges, count});
 }
 
 otc_status otc_session_verify(otc_session *session) {

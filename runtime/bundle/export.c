@@ -171,7 +171,7 @@ static otc_status add(addition *a) {
   OTC_TRY(agree_on_options(e, &session->engine));
   OTC_TRY(otc_require_all_bound(&session->bindings));
   OTC_TRY(otc_check_ranges(&session->bindings, a->ranges, a->range_count));
-  return otc_engine_do(&session->engine, add_afresh, a);
+  return otc_engine_do_cancellably(&session->engine, add_afresh, a);
 }
 
 static otc_status require_open(const otc_export *e) {

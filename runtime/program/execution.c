@@ -103,7 +103,16 @@ static otc_status run_kernel(const otc_plan *plan, const otc_plan_step *s) {
                              &s->launch, arguments);
 }
 
+otc_status otc_stop_if_cancelled(otc_plan *plan) {
+  otc_status status = otc_check_cancellation(&plan->engine->cancellation);
+  /* An index that was out of range in this run must not fail the next. */
+  if (status && plan->program->fault_count) otc_status_free(otc_plan_check(plan));
+  return status;
+}
+
 otc_status otc_plan_run_step(otc_plan *plan, const otc_plan_step *step) {
+  /* A GPU's steps are only enqueued here, or recorded. */
+  if (plan->engine->device->host_memory) OTC_TRY(otc_stop_if_cancelled(plan));
   OTC_TRY((step->routine ? run_call : run_kernel)(plan, step), "step %td (%s)", step - plan->steps.at,
           step->info.detail);
   return OTC_OK;
@@ -145,10 +154,22 @@ otc_status otc_plan_finish(otc_plan *plan) {
   return plan->program->fault_count && !plan->defers_check ? otc_plan_check(plan) : OTC_OK;
 }
 
+/* Appending to carried state leaves what it held. */
+static bool overwrites_state(const otc_plan *plan, const otc_feed *feeds) {
+  const otc_program *program = plan->program;
+  for (const otc_program_update *update = program->updates.at; update < OTC_END(program->updates); update++)
+    if (otc_shape_equal(&feeds[update->carry.input].tensor.shape,
+                        &plan->outputs.at[update->carry.output].tensor.shape))
+      return true;
+  return false;
+}
+
 otc_status otc_plan_run(otc_plan *plan, const otc_feed *feeds) {
   if (!plan->outputs.count) return OTC_OK;
   if (plan->program->interprets || plan->engine->plans_only) return otc_plan_interpret(plan, feeds);
   OTC_TRY(otc_plan_begin(plan, feeds));
+  /* Stopping half way would leave some layers' caches written, and others not. */
+  if (overwrites_state(plan, feeds)) otc_end_cancellable(&plan->engine->cancellation);
   OTC_TRY(otc_plan_run_steps(plan));
   return otc_plan_finish(plan);
 }

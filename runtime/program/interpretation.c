@@ -54,7 +54,8 @@ static otc_status interpret(interpretation *in, const otc_feed *given) {
   otc_restore_symbols(plan);
   OTC_TRY(
       otc_copy_at_present_sizes(&compilation->graph, plan->outputs.count, outputs, &in->at_present_sizes));
-  OTC_TRY(otc_evaluate(plan->program->model, feeds, plan->outputs.count, outputs, in->results));
+  OTC_TRY(otc_evaluate_given(plan->program->model, feeds, &(otc_table){0}, &plan->engine->cancellation,
+                             plan->outputs.count, outputs, in->results));
   return take_results(in);
 }
 

@@ -148,6 +148,8 @@ otc_status otc_plan_run_steps(otc_plan *plan);
 otc_status otc_run_loop_batch(otc_plan *plan, otc_device_work *work, void *context);
 otc_status otc_place_input(otc_plan *plan, int buffer, const otc_feed *feed);
 otc_status otc_plan_run_step(otc_plan *plan, const otc_plan_step *step);
+/* Fails if the session's call is cancelled, and leaves the plan ready for another run. */
+otc_status otc_stop_if_cancelled(otc_plan *plan);
 otc_status otc_plan_finish(otc_plan *plan);
 /* Waits, and fails if a run since the last check had an index out of range. */
 otc_status otc_plan_check(otc_plan *plan);

@@ -77,8 +77,8 @@ static otc_status evaluate(verifier *v) {
   v->expected = OTC_NEW(&v->scratch, otc_result, v->wanted.count);
   otc_expr *wanted = otc_arena_copy(&v->scratch, v->wanted.at, (size_t)v->wanted.count * sizeof(otc_expr));
   OTC_TRY(otc_copy_at_present_sizes(&v->compilation->graph, v->wanted.count, wanted, &v->at_present_sizes));
-  return otc_evaluate_given(v->plan->program->model, v->host_feeds, &v->orders, v->wanted.count, wanted,
-                            v->expected);
+  return otc_evaluate_given(v->plan->program->model, v->host_feeds, &v->orders,
+                            &v->plan->engine->cancellation, v->wanted.count, wanted, v->expected);
 }
 
 static void release_expected(verifier *v) {
@@ -130,11 +130,12 @@ static otc_status adopt_order(verifier *v, const otc_node *node, const otc_store
     order->strides[2] = order->shape.dims[1];
   }
   otc_result values[2] = {0};
-  otc_status status =
-      otc_evaluate_given(v->plan->program->model, v->host_feeds, &v->orders, 1, wanted, &values[0]);
+  otc_status status = otc_evaluate_given(v->plan->program->model, v->host_feeds, &v->orders,
+                                         &v->plan->engine->cancellation, 1, wanted, &values[0]);
   otc_table_put(&v->orders, &v->scratch, wanted[SORT]->digest, order);
   if (!status)
-    status = otc_evaluate_given(v->plan->program->model, v->host_feeds, &v->orders, 1, wanted, &values[1]);
+    status = otc_evaluate_given(v->plan->program->model, v->host_feeds, &v->orders,
+                                &v->plan->engine->cancellation, 1, wanted, &values[1]);
   if (!status) status = otc_compare_to_scale(&values[1].tensor, &values[0].tensor, v->tolerance);
   for (int i = 0; i < 2; i++) otc_result_release(&values[i]);
   OTC_TRY(status, "what node '%s' (%s) selects differs from the ref device's", node->name, node->op_type);

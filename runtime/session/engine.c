@@ -106,7 +106,7 @@ otc_status otc_engine_open(otc_engine *engine, const otc_options *options, const
                          .kernels = {SPARE_KERNEL_BYTES},
                          .routines = {SPARE_ROUTINE_BYTES},
                          .no_fuse = options->no_fuse,
-                         .progress = {options->progress, options->progress_context},
+                         .progress = {options->progress, options->progress_context, &engine->cancellation},
                          .notice = options->notice,
                          .notice_context = options->notice_context};
   static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -188,6 +188,15 @@ static otc_status do_on_device(void *context) {
 
 otc_status otc_engine_do(otc_engine *engine, otc_stack_work *work, void *context) {
   return otc_with_stack(OTC_COMPILER_STACK, do_on_device, &(engine_work){engine, work, context});
+}
+
+otc_status otc_engine_do_cancellably(otc_engine *engine, otc_stack_work *work, void *context) {
+  otc_begin_cancellable(&engine->cancellation);
+  otc_status status = otc_engine_do(engine, work, context);
+  /* A survey takes a failure for an obstacle, and may have gone on without what it missed. */
+  if (!status && engine->cancellation.has_stopped) status = otc_check_cancellation(&engine->cancellation);
+  otc_end_cancellable(&engine->cancellation);
+  return status;
 }
 
 otc_status otc_engine_reserve(otc_engine *engine, size_t scratch_bytes) {

@@ -26,6 +26,7 @@ typedef struct {
   otc_blocks blocks, host_blocks;
   otc_compiler *compiler; /* made on first use */
   otc_progress_report progress;
+  otc_cancellation cancellation;
   void (*notice)(void *context, const char *text);
   void *notice_context;
   otc_status deferred; /* the failure of an enqueued run, which the next wait reports */
@@ -44,6 +45,8 @@ otc_status otc_engine_enter(otc_engine *engine);
 void otc_engine_leave(otc_engine *engine);
 /* Calls `work` between the two, with enough stack to compile. */
 otc_status otc_engine_do(otc_engine *engine, otc_stack_work *work, void *context);
+/* The same for work that the caller may cancel. */
+otc_status otc_engine_do_cancellably(otc_engine *engine, otc_stack_work *work, void *context);
 /* Moves the scratch memory if it must grow. */
 otc_status otc_engine_reserve(otc_engine *engine, size_t scratch_bytes);
 

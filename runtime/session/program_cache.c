@@ -287,6 +287,8 @@ otc_status otc_find_plan(otc_program_cache *cache, const otc_arrival *arrival, o
                          otc_program **refused) {
   search s = {cache, programs_at(cache, arrival->site), arrival, refused};
   *out = NULL;
+  /* Every run, segment and iteration starts here, and so does each program of a survey. */
+  OTC_TRY(otc_check_cancellation(&cache->engine->cancellation));
   OTC_TRY(find_stored_plan(cache, &s.site->stored, arrival, out));
   if (*out) return OTC_OK;
   s.options.interprets = cache->interprets || falls_back_on_interpreter(cache);

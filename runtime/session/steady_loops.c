@@ -197,10 +197,13 @@ static const char *on_device(const otc_feed *feed) {
   return feed->resident ? feed->resident : feed->tensor.data;
 }
 
+/* The most iterations between two waits for the device. */
+static int64_t span_of(const steady *s) { return (int64_t)(NUMBERS_AT_ONCE / s->batch) * s->batch; }
+
 /* An upload waits for the device, so many numbers go at once. */
 static otc_status fetch_numbers(steady *s, int64_t done) {
   otc_engine *engine = s->plan->engine;
-  int64_t span = NUMBERS_AT_ONCE / s->batch * s->batch;
+  int64_t span = span_of(s);
   if (done % span == 0) {
     int64_t count = otc_min_i64(span, s->loop->limit - s->loop->number), (*table)[2];
     size_t bytes = (size_t)count * NUMBER_PITCH;
@@ -234,6 +237,9 @@ static otc_status launch_batch(void *context) {
 
 static otc_status run_batch(steady *s, int64_t done) {
   otc_running_loop *l = s->loop;
+  /* What is enqueued cannot be cancelled, so the host stays only so far ahead of a GPU. */
+  if (done && done % span_of(s) == 0) OTC_TRY(otc_device_wait(device_of(s)));
+  OTC_TRY(otc_stop_if_cancelled(s->plan));
   for (int i = 0; i < exit_of(s)->sliced_count; i++) {
     const ring *r = slice_ring(s, i);
     OTC_TRY(copy_rows(s, r->rows, r->pitch, on_device(&sliced(s, i)->feed) + (size_t)l->number * r->bytes,

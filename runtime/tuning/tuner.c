@@ -69,6 +69,7 @@ static bool goes_on(void *context, const otc_tuning *progress) {
   otc_tuning shown = *progress;
   shown.seconds = (otc_now_ms() - t->start_ms) / 1e3;
   t->was_stopped |= t->report && !t->report(t->context, &shown);
+  t->was_stopped |= otc_is_cancelled(&t->session->engine.cancellation);
   return !t->was_stopped;
 }
 
@@ -112,12 +113,19 @@ static otc_status take_up_file(tuner *t) {
   return OTC_OK;
 }
 
+/* The part that runs the whole model. */
+static otc_status time_model(tuner *t) {
+  OTC_TRY(otc_choose_contractions(t->session, t->path, (t->start_ms + t->deadline_ms) / 2, goes_on, t));
+  return t->was_stopped ? OTC_OK : list_kernels(t);
+}
+
 /* The file comes first, so that one that cannot be written costs no search. */
 static otc_status tune(tuner *t) {
   OTC_TRY(otc_update_tuning(t->path, &t->session->engine, NULL));
   OTC_TRY(take_up_file(t));
-  OTC_TRY(otc_choose_contractions(t->session, t->path, (t->start_ms + t->deadline_ms) / 2, goes_on, t));
-  if (!t->was_stopped) OTC_TRY(list_kernels(t));
+  otc_status status = time_model(t);
+  if (status && !t->session->engine.cancellation.has_stopped) return status;
+  otc_status_free(status);
   OTC_TRY(tune_kernels(t));
   return take_up_file(t);
 }
@@ -136,7 +144,9 @@ otc_status otc_session_tune(otc_session *session, const char *path, double secon
     return otc_fail("tuning needs the cpu or cuda device, not %s", engine->name);
   if (!(seconds > 0)) return otc_fail("the budget must be more than 0 seconds, not %g", seconds);
   tuner t = {session, path, otc_now_ms(), otc_now_ms() + 1e3 * seconds, report, context};
+  otc_begin_cancellable(&engine->cancellation);
   otc_status status = otc_engine_do(engine, tune_and_wait, &t);
+  otc_end_cancellable(&engine->cancellation);
   for (int i = 0; i < t.kernels.count; i++) otc_tc_release(&t.kernels.at[i]->plain.tc);
   otc_arena_release(&t.arena);
   return status;

@@ -17,6 +17,15 @@ PROGRAM = Path(os.environ.get("ONNX_TC", ROOT / "build" / "bin" / "onnx-tc"))
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 DIFFERENCE = "g (float[batch, 3] a, float[batch, 3] b) => (float[batch, 3] y) { y = Sub(a, b) }"
+# y = x + n, by a Loop whose length is known when it starts, and by one that reads its condition each time.
+COUNTED_LOOP = """g (int64 n, float[3] x) => (float[3] y) {
+    y = Loop(n, "", x) <body = step (int64 i, bool c, float[3] a) => (bool d, float[3] b) {
+        d = Identity(c)  one = Constant<value = float {1}>()  b = Add(a, one) }> }"""
+WHILE_LOOP = """g (int64 n, float[3] x) => (float[3] y) <bool yes = {1}, int64 first = {1}> {
+    last = Sub(n, first)
+    y = Loop("", yes, x) <body = step (int64 i, bool c, float[3] a) => (bool d, float[3] b) {
+        d = Less(i, last)  one = Constant<value = float {1}>()  b = Add(a, one) }> }"""
+ENDLESS = 2**62
 
 
 def simulator():

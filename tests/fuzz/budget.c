@@ -32,7 +32,8 @@ int __wrap_posix_memalign(void **out, size_t alignment, size_t bytes) {
   return bytes > MAX_BYTES ? ENOMEM : __real_posix_memalign(out, alignment, bytes);
 }
 
-otc_status __wrap_otc_reference(otc_expr value, const otc_tensor *operands, const otc_tensor *out) {
+otc_status __wrap_otc_reference(otc_expr value, const otc_tensor *operands, const otc_tensor *out,
+                                otc_cancellation *cancellation) {
   double cost = (double)otc_count(value);
   if (otc_is_contraction(value)) {
     const otc_shape *w = &value->operands[1]->shape;
@@ -40,7 +41,7 @@ otc_status __wrap_otc_reference(otc_expr value, const otc_tensor *operands, cons
   }
   if (value->kind == OTC_REDUCE) cost = (double)otc_count(value->operands[0]);
   OTC_TRY(spend(cost));
-  return __real_otc_reference(value, operands, out);
+  return __real_otc_reference(value, operands, out, cancellation);
 }
 
 otc_expr __wrap_otc_intern(otc_builder *b, otc_value value) {
