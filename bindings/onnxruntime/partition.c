@@ -19,6 +19,7 @@ typedef struct {
   const otc_options *options;
   pthread_mutex_t lock;
   worker *idle;
+  otc_ep_runs *runs;
 } partition;
 
 /* ---- Tensors ---- */
@@ -143,6 +144,7 @@ static OrtStatus *compute(OrtNodeComputeInfo *info, void *state, OrtKernelContex
   if (w) p->idle = w->next;
   pthread_mutex_unlock(&p->lock);
   if (!w) TRY(create_worker(p, &w));
+  otc_session_set_cancel_callback(w->session, otc_ep_is_terminated, p->runs);
   OrtStatus *status = run(p->model, w, context);
   pthread_mutex_lock(&p->lock);
   w->next = p->idle;
@@ -181,6 +183,10 @@ OrtStatus *otc_ep_partition_create(otc_model *model, const otc_options *options,
              otc_session_precision(p->idle->session));
   *out = &p->base;
   return NULL;
+}
+
+void otc_ep_partition_follow(OrtNodeComputeInfo *info, otc_ep_runs *runs) {
+  ((partition *)info)->runs = runs;
 }
 
 void otc_ep_partition_free(OrtNodeComputeInfo *info) {

@@ -15,6 +15,7 @@ typedef struct {
   OrtStatus *bad_option;
   otc_ep_file weights;
   otc_ep_index fused;
+  otc_ep_runs runs;
   bool fuses_once;
 } provider;
 
@@ -118,7 +119,18 @@ static OrtStatus *compile(OrtEp *ep, const OrtGraph **graphs, const OrtNode **fu
     OrtStatus *status = compile_one(p, graphs[i], fused_nodes[i], &infos[i]);
     if (status) release_partitions(ep, infos, i);
     TRY(status);
+    otc_ep_partition_follow(infos[i], &p->runs);
   }
+  return NULL;
+}
+
+static OrtStatus *on_run_start(OrtEp *ep, const OrtRunOptions *options) {
+  return otc_ep_run_started(&((provider *)ep)->runs, options);
+}
+
+static OrtStatus *on_run_end(OrtEp *ep, const OrtRunOptions *options, bool synchronises) {
+  (void)options, (void)synchronises;
+  otc_ep_run_ended(&((provider *)ep)->runs);
   return NULL;
 }
 
@@ -141,6 +153,9 @@ OrtStatus *otc_ep_provider_create(const OrtSessionOptions *options, const OrtLog
                   .options = {sizeof(otc_options), .notice = pass_on_notice, .notice_context = p},
                   .weights = weights,
                   .fuses_once = fuses_once};
+  p->runs = (otc_ep_runs)OTC_EP_RUNS_INIT;
+  p->base.OnRunStart = on_run_start;
+  p->base.OnRunEnd = on_run_end;
   otc_ep_arena_init(&p->arena);
   /* It is reported when compiling: after a failure here, Python would carry on with another provider. */
   p->bad_option = read_options(p, options);
@@ -151,6 +166,7 @@ OrtStatus *otc_ep_provider_create(const OrtSessionOptions *options, const OrtLog
 void otc_ep_provider_free(OrtEp *ep) {
   provider *p = (provider *)ep;
   ort->ReleaseStatus(p->bad_option);
+  otc_ep_runs_release(&p->runs);
   otc_ep_file_close(&p->weights);
   otc_ep_index_release(&p->fused);
   obstack_free(&p->arena, NULL);
