@@ -10,7 +10,7 @@ function(otc_package_test name)
   set_property(TEST python_${name} APPEND PROPERTY ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python ${ARGN})
 endfunction()
 
-foreach(name session sizes carry host comprehensions backend serve)
+foreach(name session sizes carry host comprehensions backend serve cancel ort_api)
   otc_package_test(${name})
 endforeach()
 if(OTC_HAVE_CUDA)

@@ -16,8 +16,8 @@ def test_on_the_simulated_gpu(tmp_path):
     # Written here, since onnx's C++ throws, which it cannot under a preloaded sanitizer.
     model = write_model(tmp_path, "g (float[n] x) => (int64[1, k] at) { y = Neg(x)  at = NonZero(y) }")
     models = {"NONZERO_MODEL": str(model), "DECODER": str(write_decoder(tmp_path / "decoder", layers=1))}
-    tests = Path(__file__).with_name("simulated_gpu.py")
-    execute(*simulator(), sys.executable, "-m", "pytest", "-s", tests, env=models)
+    tests = [Path(__file__).with_name(name) for name in ("simulated_gpu.py", "simulated_ort_api.py")]
+    execute(*simulator(), sys.executable, "-m", "pytest", "-s", *tests, env=models)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@
 
 extern PyObject *error_type, *ndarray_type;
 
-/* Frees a failure, and raises it. */
+/* Frees a failure, and raises it, unless a signal's handler raises something else. */
 bool succeeded(otc_status status);
 PyObject *none_unless_failed(otc_status status);
 /* Text from a model need not be UTF-8. NULL gives None. */
@@ -34,6 +34,8 @@ typedef struct {
   bool *is_carried;                     /* by input: the last run has left it bound to an output */
   bool repeats_outputs;                 /* a name is listed twice */
   bool is_dynamic;                      /* it has had to run to find its shapes */
+  const volatile char *terminate;       /* the flag of the present run's options, or NULL */
+  int64_t next_signal_check_ms;
 } session_handle;
 
 /* Converters for "O&". */
@@ -50,6 +52,11 @@ PyObject *describe_tensor(const DLTensor *tensor);
 /* An empty NumPy array of the tensor's type and shape, to whose memory it points the tensor. */
 PyObject *new_array(DLTensor *tensor, size_t *bytes);
 
+/* ---- cancellation.c ---- */
+
+/* The cancel callback of a session_handle. */
+bool should_cancel(void *context);
+
 /* ---- sessions.c ---- */
 
 /* Binds the inputs in a dict, and unbinds the others that are not carried. */
@@ -59,7 +66,7 @@ bool bind_feeds(session_handle *handle, PyObject *feeds, bool with_gpu_data);
 #define CORE_FUNCTIONS(X)                                                           \
   X(version) X(load) X(load_bytes) X(define) X(quantise) X(ports) X(is_bundle)      \
   X(retype) X(open) X(describe) X(bind) X(plan) X(run) X(wait)                      \
-  X(carry) X(pasts)                                                                 \
+  X(carry) X(pasts) X(metadata) X(locate) X(mark_on_gpu)                            \
   X(compile) X(profile) X(tune) X(export_begin) X(export_add) X(export_finish)
 /* clang-format on */
 #define DECLARE(name) PyObject *core_##name(PyObject *module, PyObject *arguments);

@@ -89,6 +89,19 @@ PyObject *core_ports(PyObject *Py_UNUSED(module), PyObject *arguments) {
   return Py_BuildValue("NN", list_ports(model, otc_model_input), list_ports(model, otc_model_output));
 }
 
+PyObject *core_metadata(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  otc_model *model;
+  if (!PyArg_ParseTuple(arguments, "O&", to_model, &model)) return NULL;
+  const otc_metadata *m = otc_model_metadata(model);
+  PyObject *pairs = PyList_New(0);
+  bool ok = pairs;
+  for (size_t i = 0; ok && i < m->count; i++)
+    ok = append_item(pairs, Py_BuildValue("NN", text_of(m->keys[i]), text_of(m->values[i])));
+  return Py_BuildValue("(NNNNNL)N", text_of(m->producer_name), text_of(m->domain), text_of(m->description),
+                       text_of(m->graph_name), text_of(m->graph_description), (long long)m->version,
+                       kept_if(ok, pairs));
+}
+
 PyObject *core_is_bundle(PyObject *Py_UNUSED(module), PyObject *arguments) {
   otc_model *model;
   if (!PyArg_ParseTuple(arguments, "O&", to_model, &model)) return NULL;

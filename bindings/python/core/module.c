@@ -9,7 +9,9 @@ PyObject *text_of(const char *text) {
 
 bool succeeded(otc_status status) {
   if (!status) return true;
-  PyObject *message = text_of(otc_status_message(status));
+  /* Ctrl-C also ends the C compiler, which makes a call fail. */
+  bool is_interrupted = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+  PyObject *message = is_interrupted ? NULL : text_of(otc_status_message(status));
   if (message) PyErr_SetObject(error_type, message);
   Py_XDECREF(message);
   otc_status_free(status);

@@ -81,6 +81,7 @@ static bool plan(run *r, bool *knows_shapes) {
   otc_session *session = r->handle->session;
   otc_status status;
   WITHOUT_GIL(status = otc_session_plan(session));
+  if (otc_session_was_cancelled(session)) return succeeded(status);
   *knows_shapes = !status;
   otc_status_free(status);
   /* Until now each run had all its outputs bound, so one that has data shows that planning ran the model. */
@@ -146,10 +147,14 @@ static bool perform(run *r) {
 
 PyObject *core_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
   run r = {.owners = Py_None, .wanted = Py_None};
-  if (!PyArg_ParseTuple(arguments, "O&O!OOO|OO", to_session, &r.handle, &PyDict_Type, &r.feeds, &r.given,
-                        &r.allocate, &r.stream, &r.wanted, &r.owners))
+  PyObject *terminate = Py_None;
+  if (!PyArg_ParseTuple(arguments, "O&O!OOO|OOO", to_session, &r.handle, &PyDict_Type, &r.feeds, &r.given,
+                        &r.allocate, &r.stream, &r.wanted, &r.owners, &terminate))
     return NULL;
   r.count = PyList_Size(r.handle->output_names);
   r.results = PyList_New(r.count);
-  return kept_if(r.results && perform(&r), r.results);
+  r.handle->terminate = PyByteArray_Check(terminate) ? PyByteArray_AsString(terminate) : NULL;
+  bool ok = r.results && perform(&r);
+  r.handle->terminate = NULL;
+  return kept_if(ok, r.results);
 }

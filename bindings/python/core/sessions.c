@@ -64,6 +64,7 @@ static bool open_handle(session_handle *handle, const otc_options *options) {
   Py_DECREF(distinct);
   otc_status status;
   WITHOUT_GIL(status = otc_session_create(model, options, &handle->session));
+  otc_session_set_cancel_callback(handle->session, should_cancel, handle);
   return succeeded(status);
 }
 

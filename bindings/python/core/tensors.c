@@ -57,6 +57,36 @@ PyObject *describe_tensor(const DLTensor *tensor) {
   return Py_BuildValue("sN", otc_type_name(tensor->dtype), shape_of(tensor));
 }
 
+PyObject *core_mark_on_gpu(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  PyObject *capsule;
+  int ordinal;
+  DLTensor *tensor = PyArg_ParseTuple(arguments, "Oi", &capsule, &ordinal) ? tensor_in(capsule, false) : NULL;
+  if (!tensor) return NULL;
+  tensor->device = (DLDevice){kDLCUDA, ordinal};
+  return Py_NewRef(capsule);
+}
+
+static bool is_dense(const DLTensor *tensor) {
+  int64_t stride = 1;
+  bool matches = true;
+  for (int axis = tensor->ndim - 1; tensor->strides && axis >= 0; stride *= tensor->shape[axis--])
+    matches &= tensor->shape[axis] == 1 || tensor->strides[axis] == stride;
+  return matches || !stride;
+}
+
+PyObject *core_locate(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  PyObject *capsule;
+  const DLTensor *tensor = PyArg_ParseTuple(arguments, "O", &capsule) ? tensor_in(capsule, false) : NULL;
+  if (!tensor) return NULL;
+  if (!is_dense(tensor) || !otc_type_name(tensor->dtype) ||
+      !(is_on_gpu(tensor) || tensor->device.device_type == kDLCPU))
+    return PyErr_Format(error_type,
+                        "the tensor must be contiguous, of a supported type, and on the CPU or a CUDA GPU");
+  return Py_BuildValue("NKN", describe_tensor(tensor),
+                       (unsigned long long)(uintptr_t)tensor->data + tensor->byte_offset,
+                       is_on_gpu(tensor) ? PyLong_FromLong(tensor->device.device_id) : Py_NewRef(Py_None));
+}
+
 /* NumPy's own memory is aligned only to 16 bytes. */
 PyObject *new_array(DLTensor *tensor, size_t *bytes) {
   *bytes = (tensor->dtype.bits + 7) / 8;

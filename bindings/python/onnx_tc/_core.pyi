@@ -23,8 +23,13 @@ def load_bytes(data: bytes, /) -> Model: ...
 def define(source: str, name: str | None, /) -> Model: ...
 def quantise(model: Model, weights: str, /) -> tuple[Model, int]: ...
 def ports(model: Model, /) -> tuple[list[Port], list[Port]]: ...
+def metadata(model: Model, /) -> tuple[tuple[str, str, str, str, str, int], list[tuple[str, str]]]: ...
 def is_bundle(model: Model, /) -> bool: ...
 def retype(capsule: object, code: int, bits: int, /) -> object: ...
+def mark_on_gpu(capsule: object, ordinal: int, /) -> object: ...
+def locate(capsule: object, /) -> tuple[Described, int, int | None]:
+    """Of a contiguous tensor: what it is, its address, and its GPU."""
+
 def open(
     model: Model,
     notices: list[str],
@@ -56,6 +61,7 @@ def run(
     stream: int | None,
     wanted: list[int] | None = None,
     owners: object = None,
+    terminate: bytearray | None = None,
     /,
 ) -> list[Any]:
     """By output: None if it is given, or carried and not `wanted`; else a tensor from `allocate`.
@@ -65,6 +71,7 @@ def run(
     Tensors on a GPU need a stream. With one, it waits only if an output is on the host, and keeps
     `feeds`, `given` and `owners` until the run has ended.
     Memory from `allocate` is not kept, so it must be reused only in that stream's order.
+    The run stops once the byte in `terminate` is set.
     """
 
 def carry(session: Handle, output: str, past: str | None, /) -> None: ...

@@ -64,6 +64,11 @@ class Model:
         return os.path.samestat(self.file, os.stat(path))
 
 
+def absolute(model: Path | bytes) -> str | bytes:
+    """What `load` will also find from another working directory."""
+    return model if isinstance(model, bytes) else os.path.abspath(model)
+
+
 def load(model: Path | bytes, definition: str | None) -> Model:
     if not isinstance(model, bytes):
         return Model(_core.load(os.fsencode(model), definition), os.stat(model))

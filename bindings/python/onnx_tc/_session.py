@@ -8,12 +8,14 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any, TypedDict
+from functools import partial
+from typing import Any, Protocol, TypedDict
 
 from numpy import ndarray
 
 from . import _bench, _core, _model, _tensors
 from ._model import Model, NodeArg, Path
+from ._run_options import RunOptions, turn_unless_terminated
 from ._tensors import VERSION
 
 Dims = Mapping[str, int | tuple[int, int]]
@@ -33,6 +35,15 @@ class Options(TypedDict, total=False):
     seed: int
     mapping: Path | dict[str, Any] | None
     tuning: Path | None
+
+
+class OutputMemory(Protocol):
+    """Makes a run's outputs in place of NumPy, on a GPU or for None on the host."""
+
+    gpu: int | None
+
+    def __call__(self, described: _core.Described) -> tuple[object, object]: ...
+    def adopt(self, result: Any) -> Any: ...
 
 
 class Session:
@@ -62,6 +73,8 @@ class Session:
         self._mapping = _encoded(json.dumps(mapping) if isinstance(mapping, dict) else mapping)
         self._tuning = _encoded(tuning)
         self._carried: dict[str, str | None] = {}
+        source = None if isinstance(model, Model) else _model.absolute(model)
+        self._source = (source, device, definition, weights)
         self._lock = threading.Lock()
         self._notices: list[str] = []
         if weights is not None:
@@ -71,6 +84,19 @@ class Session:
                 self._notices.append("`weights` changes nothing: the model has no matrix to quantise")
         self._handle = self._open(device, None)
         self._warn()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle says how to open the session again. It has no carried values."""
+        source, device, definition, weights = self._source
+        if source is None:
+            raise TypeError("only a session that was opened from a path or from bytes can be pickled")
+        values = (*self._options, self._mapping, self._tuning)
+        options: dict[str, Any] = dict(zip(Options.__annotations__, values, strict=True))
+        reopen = partial(type(self), definition=definition, weights=weights, **options)
+        return reopen, (source, device), self._carried
+
+    def __setstate__(self, carried: Mapping[str, str | None]) -> None:
+        self.carry(carried)
 
     @property
     def device(self) -> str:
@@ -100,6 +126,7 @@ class Session:
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
         *,
         out: Mapping[str, Any] | None = None,
         stream: int | None = None,
@@ -112,9 +139,9 @@ class Session:
         if isinstance(output_names, str):
             raise TypeError("output_names must be a list of names, or None")
         positions = list(map(self._model.output_position, output_names)) if output_names else None
-        feeds = _plain_arrays(input_feed) if out is None and stream is None else None
+        feeds = _plain_arrays(input_feed) if out is None and stream is None and run_options is None else None
         if feeds is None:
-            results = self._run_any(input_feed, out or {}, stream, positions)
+            results = self._run_any(input_feed, out or {}, stream, positions, run_options)
         else:
             with self._lock:
                 results = _core.run(self._handle, feeds, None, None, None, positions)
@@ -123,10 +150,16 @@ class Session:
         return [results[position] for position in positions] if positions else results
 
     def _run_any(
-        self, inputs: Mapping[str, Any], out: Mapping[str, Any], stream: int | None, wanted: list[int] | None
+        self,
+        inputs: Mapping[str, Any],
+        out: Mapping[str, Any],
+        stream: int | None,
+        wanted: list[int] | None,
+        run_options: RunOptions | None,
+        memory: OutputMemory | None = None,
     ) -> list[Any]:
         tensors = [*inputs.values(), *out.values()]
-        gpu, memory = _tensors.gpu_of(tensors), None
+        gpu = memory.gpu if memory else _tensors.gpu_of(tensors)
         if any(map(_tensors.is_torch, tensors)):
             from . import _torch_memory
 
@@ -146,8 +179,9 @@ class Session:
         }
         given = {name: _tensors.capsule(name, value, None, stream, True) for name, value in out.items()}
         positions = list(map(self._model.output_position, out))
-        with self._lock:
-            results = _core.run(self._handle, feeds, given, memory, stream, wanted, tensors)
+        with self._lock if run_options is None else turn_unless_terminated(self._lock, run_options):
+            terminate = None if run_options is None else run_options._flag
+            results = _core.run(self._handle, feeds, given, memory, stream, wanted, tensors, terminate)
             if must_wait:
                 _core.wait(self._handle)
         if memory:

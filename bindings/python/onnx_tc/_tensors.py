@@ -77,6 +77,11 @@ def _from_array(array: np.ndarray[Any, Any], for_writing: bool) -> object:
     return array.__dlpack__(max_version=VERSION)
 
 
+def export_array(array: np.ndarray[Any, Any], max_version: tuple[int, int] | None) -> object:
+    """A capsule of the array's own memory, in the form that a consumer asks for."""
+    return _from_array(array, True) if max_version and max_version >= VERSION else array.__dlpack__()
+
+
 def _from_producer(value: Any, stream: int | None) -> object:
     ordering = {} if gpu_of([value]) is None else {"stream": stream or DLPACK_DEFAULT_STREAM}
     try:

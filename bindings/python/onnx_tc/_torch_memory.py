@@ -20,6 +20,7 @@ class Memory:
     """Makes tensors on a GPU, or for None on the host."""
 
     def __init__(self, gpu: int | None) -> None:
+        self.gpu = gpu
         self.device = "cpu" if gpu is None else f"cuda:{gpu}"
 
     def __call__(self, described: Described) -> tuple[object, object]:

@@ -57,6 +57,12 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxSynchronize(void) {
+  for (int i = 0; i < MAX_STREAMS; i++)
+    if (streams[i].live) cuStreamSynchronize(&streams[i]);
+  return cuStreamSynchronize(NULL);
+}
+
 CUresult cuStreamDestroy(CUstream stream) {
   gpu_require_uncaptured(__func__, stream);
   stream->live = false;
