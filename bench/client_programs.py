@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 # What must be equal, and numbers that must be close.
 Result = tuple[object, NDArray[Any]]
 Request = Callable[[], Result]
-NEW_TOKENS = 24
+NEW_TOKENS = 12
 
 
 def rapidocr(_: Path) -> Request:

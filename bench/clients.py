@@ -72,7 +72,7 @@ def measure(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--client", nargs="+", choices=CLIENTS, default=list(CLIENTS), metavar="NAME")
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--exports", type=Path, metavar="DIR", default=ROOT / "build/exports")
     parser.add_argument("--page", type=Path, help="a page whose marked table to replace")
     args = parser.parse_args()

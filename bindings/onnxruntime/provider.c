@@ -153,10 +153,10 @@ OrtStatus *otc_ep_provider_create(const OrtSessionOptions *options, const OrtLog
                   .options = {sizeof(otc_options), .notice = pass_on_notice, .notice_context = p},
                   .weights = weights,
                   .fuses_once = fuses_once};
+  otc_ep_arena_init(&p->arena);
   p->runs = (otc_ep_runs)OTC_EP_RUNS_INIT;
   p->base.OnRunStart = on_run_start;
   p->base.OnRunEnd = on_run_end;
-  otc_ep_arena_init(&p->arena);
   /* It is reported when compiling: after a failure here, Python would carry on with another provider. */
   p->bad_option = read_options(p, options);
   *out = &p->base;

@@ -106,9 +106,10 @@ otc_status otc_engine_open(otc_engine *engine, const otc_options *options, const
                          .kernels = {SPARE_KERNEL_BYTES},
                          .routines = {SPARE_ROUTINE_BYTES},
                          .no_fuse = options->no_fuse,
-                         .progress = {options->progress, options->progress_context, &engine->cancellation},
+                         .progress = {options->progress, options->progress_context},
                          .notice = options->notice,
                          .notice_context = options->notice_context};
+  engine->progress.cancellation = &engine->cancellation;
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, prepare_for_forks);
   const char *precision = options->precision ? options->precision : "fp32";

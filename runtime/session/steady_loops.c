@@ -138,7 +138,7 @@ static bool size_rings(steady *s, size_t *bytes) {
     s->rings[i] = (ring){NULL, row, whole ? rounded_up(row, alignment_of_rows(s)) : row};
     pitches += s->rings[i].pitch;
   }
-  s->batch = (int)otc_min_i64(LONGEST_BATCH, (int64_t)(BATCH_BYTES / pitches));
+  s->batch = (int)otc_min_i64(LONGEST_BATCH, BATCH_BYTES / otc_max_i64((int64_t)pitches, 1));
   *bytes = (size_t)s->batch * pitches + (size_t)count * OTC_GPU_ALIGNMENT;
   return s->batch >= 2;
 }

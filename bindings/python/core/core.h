@@ -64,9 +64,10 @@ bool bind_feeds(session_handle *handle, PyObject *feeds, bool with_gpu_data);
 
 /* clang-format off */
 #define CORE_FUNCTIONS(X)                                                           \
+  X(metadata) X(locate) X(mark_on_gpu)                                              \
   X(version) X(load) X(load_bytes) X(define) X(quantise) X(ports) X(is_bundle)      \
   X(retype) X(open) X(describe) X(bind) X(plan) X(run) X(wait)                      \
-  X(carry) X(pasts) X(metadata) X(locate) X(mark_on_gpu)                            \
+  X(carry) X(pasts)                                                                 \
   X(compile) X(profile) X(tune) X(export_begin) X(export_add) X(export_finish)
 /* clang-format on */
 #define DECLARE(name) PyObject *core_##name(PyObject *module, PyObject *arguments);
