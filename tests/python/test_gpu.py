@@ -19,8 +19,8 @@ def test_on_the_simulated_gpu(tmp_path):
     loop = PROGRAMS["counted_loop"].write(tmp_path / "loop") / "model.onnx"
     models = {"NONZERO_MODEL": str(model), "LOOP_MODEL": str(loop)}
     models |= {"DECODER": str(write_decoder(tmp_path / "decoder", layers=1))}
-    tests = Path(__file__).with_name("simulated_gpu.py")
-    execute(*simulator(), sys.executable, "-m", "pytest", "-s", tests, env=models)
+    tests = [Path(__file__).with_name(name) for name in ("simulated_gpu.py", "simulated_ort_api.py")]
+    execute(*simulator(), sys.executable, "-m", "pytest", "-s", *tests, env=models)
 
 
 @pytest.mark.parametrize(
