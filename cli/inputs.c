@@ -189,23 +189,46 @@ bool carry_presents(const otc_model *model, otc_session *session) {
                          "after 'past_key_values.0.key'");
 }
 
+static void describe_inputs(const bound_inputs *inputs, json_t *list) {
+  for (const model_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+    const DLTensor *given = &input->given;
+    const otc_port *port = input->port;
+    if (input->is_given)
+      json_array_append_new(list, json_tensor(port->name, given->dtype, given->ndim, given->shape, NULL));
+    else if (input->random_shape)
+      json_array_append_new(
+          list, json_tensor(port->name, port->type, input->random_rank, input->random_shape, NULL));
+  }
+}
+
+static bool bind_and_act(const otc_model *model, otc_session *session, const arguments *request,
+                         json_t *described, session_action *action, void *context) {
+  bound_inputs inputs = list_inputs(model, session);
+  bool ok = (!request->carries || carry_presents(model, session)) && bind_requested(&inputs, model, request);
+  if (ok && described) describe_inputs(&inputs, described);
+  ok = ok && action(model, session, request, context);
+  release_inputs(&inputs);
+  return ok;
+}
+
 bool with_inputs_bound(const otc_model *model, otc_session *session, const arguments *request,
                        session_action *action, void *context) {
-  bound_inputs inputs = list_inputs(model, session);
-  bool ok = (!request->carries || carry_presents(model, session)) &&
-            bind_requested(&inputs, model, request) && action(model, session, request, context);
-  release_inputs(&inputs);
+  return bind_and_act(model, session, request, NULL, action, context);
+}
+
+bool with_described_inputs(const otc_model *model, const arguments *request, json_t *described,
+                           session_action *action, void *context) {
+  otc_session *session;
+  if (!check(otc_session_create(model, &request->session, &session))) return false;
+  bool ok = check_destinations(model, session, request) &&
+            bind_and_act(model, session, request, described, action, context);
+  otc_session_free(session);
   return ok;
 }
 
 bool with_requested_inputs(const otc_model *model, const arguments *request, session_action *action,
                            void *context) {
-  otc_session *session;
-  if (!check(otc_session_create(model, &request->session, &session))) return false;
-  bool ok = check_destinations(model, session, request) &&
-            with_inputs_bound(model, session, request, action, context);
-  otc_session_free(session);
-  return ok;
+  return with_described_inputs(model, request, NULL, action, context);
 }
 
 bool with_data_set(const otc_model *model, otc_session *session, const char *folder, bool carries,

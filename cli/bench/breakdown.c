@@ -30,7 +30,7 @@ static void write_parts(FILE *file, const char *title, const json_t *results, co
 
 /* Steps that have something in common. */
 typedef struct {
-  const char *name, *kind;
+  const char *kind;
   size_t first, count;
   double ms;
 } group;
@@ -40,19 +40,31 @@ static int slowest_first(const void *a, const void *b) {
   return (x < y) - (x > y);
 }
 
-/* By the text at `key`. The caller frees the result. */
-static group *group_steps(const json_t *steps, const char *key, size_t *count) {
+static char *kind_of(const json_t *step) { return formatted("%s", text_at(step, "kind")); }
+
+/* A library call has one name for all its shapes. */
+static char *work_of(const json_t *step) {
+  char *reads = tensor_list(value_at(step, "inputs")), *writes = tensor_list(value_at(step, "outputs"));
+  char *key = formatted("%s\n%s\n%s", text_at(step, "detail"), reads, writes);
+  free(reads);
+  free(writes);
+  return key;
+}
+
+/* By the text that `key_of` allocates. The caller frees the result. */
+static group *group_steps(const json_t *steps, char *(*key_of)(const json_t *), size_t *count) {
   group *groups = allocate(json_array_size(steps), sizeof *groups);
   json_t *positions = json_object(), *step;
   size_t i;
   json_array_foreach (steps, i, step) {
-    const char *name = text_at(step, key);
+    char *name = key_of(step);
     const json_t *known = json_object_get(positions, name);
     size_t at = known ? (size_t)json_integer_value(known) : json_object_size(positions);
     if (!known) {
-      groups[at] = (group){name, text_at(step, "kind"), i};
+      groups[at] = (group){text_at(step, "kind"), i};
       json_object_set_new(positions, name, json_integer((json_int_t)at));
     }
+    free(name);
     groups[at].count++;
     groups[at].ms += number_at(step, "time_ms");
   }
@@ -73,7 +85,7 @@ static void write_sequence(FILE *file, const json_t *steps, double total) {
     write_name(file, "", text_at(step, "detail"), "\"></a>");
   }
   fputs("</div>\n<p class=\"legend\">", file);
-  group *kinds = group_steps(steps, "kind", &count);
+  group *kinds = group_steps(steps, kind_of, &count);
   for (const group *g = kinds; g < kinds + count; g++)
     fprintf(file, "<span><i class=\"%s\"></i>%s %s (%s)</span> ", g->kind, g->kind, duration(g->ms).text,
             percentage(g->ms / total).text);
@@ -83,11 +95,15 @@ static void write_sequence(FILE *file, const json_t *steps, double total) {
 
 static void write_ranking(FILE *file, const json_t *steps, double total) {
   size_t count;
-  group *groups = group_steps(steps, "detail", &count);
+  group *groups = group_steps(steps, work_of, &count);
   fputs("<h3>The kernels and calls that take longest</h3>\n<table class=\"ranking\">\n", file);
   for (const group *g = groups; g < groups + count && g < groups + GROUPS_SHOWN; g++) {
     fprintf(file, "<tr><th><a href=\"#step-%zu\">", g->first);
-    write_name(file, "", g->name, "</a></th>");
+    const json_t *step = json_array_get(steps, g->first);
+    char *shapes = step_shapes(step);
+    write_name(file, "", text_at(step, "detail"), "</a> ");
+    write_name(file, "<small>", shapes, "</small></th>");
+    free(shapes);
     fprintf(file,
             "<td>&times;%zu</td><td>%s</td><td>%s</td><td><div class=\"%s\" "
             "style=\"width:%.2f%%\"></div></td></tr>\n",

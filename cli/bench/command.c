@@ -116,10 +116,11 @@ bool bench_command(const arguments *request) {
   double start = now_ms();
   if (!load_requested_model(request, &model)) return false;
   double load_ms = now_ms() - start;
-  findings found = {json_pack("{s:o, s:i, s:i, s:{s:f}}", "model", json_text(path), "warmup", request->warmup,
-                              "iterations", request->iterations, "setup_ms", "load", load_ms),
+  findings found = {json_pack("{s:o, s:[], s:i, s:i, s:{s:f}}", "model", json_text(path), "inputs", "warmup",
+                              request->warmup, "iterations", request->iterations, "setup_ms", "load",
+                              load_ms),
                     json_array()};
-  bool ok = with_requested_inputs(model, request, measure, &found) &&
+  bool ok = with_described_inputs(model, request, value_at(found.results, "inputs"), measure, &found) &&
             (!request->compare_unfused || compare_unfused(model, request, found.results)) &&
             publish(&found, request);
   json_decref(found.results);

@@ -3,6 +3,7 @@
 #include "html.h"
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 extern const char page_style[]; /* page.css */
 
@@ -21,7 +22,11 @@ static void write_summary(FILE *file, const json_t *results) {
   fprintf(file, "<p class=\"headline\"><b>%s</b> a run on ",
           duration(number_at(results, "latency_ms.median")).text);
   write_name(file, "", text_at(results, "device"), " ");
-  write_name(file, "(", text_at(results, "device_detail"), ")</p>\n<dl>\n");
+  /* After the device's own name come libraries' versions, or the reason why no GPU was taken. */
+  const char *detail = text_at(results, "device_detail");
+  char *hardware = formatted("%.*s", (int)strcspn(detail, ";"), detail);
+  write_name(file, "(", hardware, ")</p>\n<dl>\n");
+  free(hardware);
   json_t *lines = summary_lines(results), *line;
   const char *title;
   json_object_foreach (lines, title, line) {
@@ -29,7 +34,7 @@ static void write_summary(FILE *file, const json_t *results) {
     write_name(file, "<dd>", json_string_value(line), "</dd>\n");
   }
   json_decref(lines);
-  fputs("</dl>\n", file);
+  write_name(file, "<dt>device</dt><dd>", detail, "</dd>\n</dl>\n");
 }
 
 static void write_figures(FILE *file, size_t index, const json_t *step) {

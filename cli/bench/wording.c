@@ -63,13 +63,37 @@ char *tensor_list(const json_t *tensors) {
   size_t i;
   json_array_foreach (tensors, i, tensor) {
     char *shape = json_dumps(value_at(tensor, "shape"), JSON_COMPACT);
-    add_item(&list, ", ", formatted("%s%s", text_at(tensor, "type"), shape));
+    const char *name = text_at(tensor, "name");
+    add_item(&list, ", ", formatted("%s%s%s%s", name, *name ? ": " : "", text_at(tensor, "type"), shape));
     free(shape);
   }
   return list;
 }
 
+static char *shape_list(const json_t *tensors) {
+  char *list = formatted("%s", "");
+  json_t *tensor;
+  size_t i;
+  json_array_foreach (tensors, i, tensor)
+    add_item(&list, " ", json_dumps(value_at(tensor, "shape"), JSON_COMPACT));
+  return list;
+}
+
+char *step_shapes(const json_t *step) {
+  char *inputs = shape_list(value_at(step, "inputs")), *outputs = shape_list(value_at(step, "outputs"));
+  char *line = formatted("%s%s%s", inputs, *outputs ? " \u2192 " : "", outputs);
+  free(inputs);
+  free(outputs);
+  return line;
+}
+
 /* ---- The summary. Each function gives a line that the caller frees. ---- */
+
+static char *inputs_line(const json_t *results) {
+  char *line = tensor_list(value_at(results, "inputs"));
+  if (!*line) append(&line, "", "none");
+  return line;
+}
 
 static char *precision_line(const json_t *results) {
   char *types = joined(value_at(results, "types"));
@@ -139,6 +163,7 @@ static void add_line(json_t *lines, const char *title, char *line) {
 
 json_t *summary_lines(const json_t *results) {
   json_t *lines = json_object();
+  add_line(lines, "inputs", inputs_line(results));
   add_line(lines, "precision", precision_line(results));
   add_line(lines, "setup", setup_line(results));
   add_line(lines, "kernels compiled", formatted("%.0f", number_at(results, "kernels_compiled")));

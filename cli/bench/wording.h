@@ -16,7 +16,8 @@ label nearest_limit(const json_t *step);
 
 /* The caller frees these. */
 char *joined(const json_t *strings);
-char *tensor_list(const json_t *tensors); /* "float32[2,3], int64[]" */
+char *tensor_list(const json_t *tensors); /* "float32[2,3], int64[]", each after its name if it has one */
+char *step_shapes(const json_t *step);    /* of what it reads, an arrow, and of what it writes */
 
 /* The lines of the summary, which the table and the page share: an object of texts by their titles. */
 json_t *summary_lines(const json_t *results);

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 from types import SimpleNamespace
 
 import pytest
-from cli.command import DIFFERENCE, onnx_tc, onnx_tc_json, parse_model, strict_json, write_model
+from cli.command import DIFFERENCE, NO_GPU, onnx_tc, onnx_tc_json, parse_model, strict_json, write_model
 
 # Each name, and how it is shown.
 NAMES = {
@@ -94,12 +94,30 @@ def test_the_trace(run):
 
 
 def test_the_page_holds_names_as_text_and_needs_nothing_else(run):
-    assert [element.text for element in run.page.all("small")] == list(NAMES.values())
+    assert [element.text for element in run.page.all("small")][-len(NAMES) :] == list(NAMES.values())
     assert run.page.all("h1")[0].text.strip() == str(run.model)
     assert not {"script", "link", "img", "iframe"} & {element.tag for element in run.page.elements}
     assert not re.search(r"url\(|@import", run.page.all("style")[0].text)
     links = {element.attributes["href"] for element in run.page.all("a")}
     assert links == {f"#{element.attributes['id']}" for element in run.page.all("details")}
+
+
+def test_the_page_gives_shapes_and_ranks_each_shape_of_a_matmul_by_itself(tmp_path):
+    text = """g (float[n,16] x, float[16,16] a, float[16,48] b) => (float[n,48] y) {
+        p = MatMul(x, a)  q = MatMul(p, a)  y = MatMul(q, b)
+    }"""
+    options = ["--dim", "n=20", "--iterations", "2", "--html", tmp_path / "page"]
+    results = onnx_tc_json("bench", write_model(tmp_path, text), *options, env=NO_GPU)
+    html = (tmp_path / "page").read_text(encoding="utf-8")
+    assert results["inputs"][0] == {"name": "x", "type": "float32", "shape": [20, 16]}
+    assert Page(html).all("dd")[0].text.strip() == "x: float32[20,16], a: float32[16,16], b: float32[16,48]"
+    assert sorted(re.findall(r"<small>([^<]*)</small></th><td>&times;(\d)", html)) == [
+        ("[20,16] [16,16] \u2192 [20,16]", "2"),
+        ("[20,16] [16,48] \u2192 [20,48]", "1"),
+    ]
+    headline = re.search(r'<p class="headline">.*', html)[0]
+    assert "on cpu (" in headline and "cuda" not in headline
+    assert "not cuda: " in Page(html[html.index("<dt>device") :]).all("dd")[0].text
 
 
 def test_the_page_has_each_steps_code(run):
