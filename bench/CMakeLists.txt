@@ -4,6 +4,10 @@ if(OTC_HAVE_CUDA)
   target_include_directories(cudnn-device-properties PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(cudnn-device-properties PRIVATE onnxtc otc_dependencies)
 
+  add_executable(onnx-tc-capture-check capture_check.c)
+  target_include_directories(onnx-tc-capture-check PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(onnx-tc-capture-check PRIVATE onnxtc otc_dependencies)
+
   # For docs/performance.md.
   add_executable(onnx-tc-cuda-compile cuda_compile.c)
   target_include_directories(onnx-tc-cuda-compile PRIVATE ${PROJECT_SOURCE_DIR})

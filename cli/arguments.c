@@ -15,6 +15,7 @@ enum {
   KEY_WEIGHTS,
   KEY_THREADS,
   KEY_NO_FUSE,
+  KEY_NO_CUDA_GRAPHS,
   KEY_STRICT_NAN,
   KEY_FINITE_MATH,
   KEY_SYMBOLIC,
@@ -143,6 +144,7 @@ static const struct argp_option session_options[] = {
      "outputs moved"},
     {"threads", KEY_THREADS, "N", 0, "CPU threads (default: one per core)"},
     {"no-fuse", KEY_NO_FUSE, NULL, 0, "No step spans two ONNX nodes; constants and shapes still fold"},
+    {"no-cuda-graphs", KEY_NO_CUDA_GRAPHS, NULL, 0, "On a GPU, launch each step by itself in every run"},
     {"symbolic", KEY_SYMBOLIC, NULL, 0, "Compile for a range of sizes, as the library and `test` do"},
     {"carry", KEY_CARRY, NULL, 0, "Feed each present output to its past input of the next run, in place"},
     {"finite-math", KEY_FINITE_MATH, NULL, 0, "Allow library epilogues that turn a NaN into a number"},
@@ -166,6 +168,7 @@ static error_t parse_session_option(int key, char *value, struct argp_state *sta
   case KEY_WEIGHTS: out->weights = choice(state, "--weights", "int8|int4", value); break;
   case KEY_THREADS: out->session.threads = (int)number(state, "--threads", 1, 1024, value); break;
   case KEY_NO_FUSE: out->session.no_fuse = true; break;
+  case KEY_NO_CUDA_GRAPHS: out->session.no_cuda_graphs = true; break;
   case KEY_STRICT_NAN: out->session.strict_nan = true; break;
   case KEY_CARRY: out->carries = true; break;
   case KEY_SYMBOLIC:

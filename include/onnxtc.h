@@ -138,6 +138,7 @@ typedef struct {
   bool exact_outputs; /* the caller goes on to round or compare the outputs, so no rewrite may change their
                          last bit */
   bool fixed_sizes;   /* compiles for each set of input shapes alone, with its sizes as constants */
+  bool no_cuda_graphs; /* launches each step by itself, and so never begins a stream capture */
 } otc_options;
 #define OTC_OPTIONS_INIT                                                                                     \
   { .struct_size = sizeof(otc_options) }
@@ -193,7 +194,9 @@ otc_status otc_session_compile(otc_session *session, const otc_size_range *range
 otc_status otc_session_run(otc_session *session);
 /* Runs on a CUstream of the GPU's primary context; NULL is the default stream. It does not wait, unless a
  * tensor comes from or goes to the host, or the model computes values that decide its steps. Elsewhere it
- * just runs. */
+ * just runs. If the stream is being captured, the run goes into the caller's CUDA graph, provided that it
+ * would not wait and that these shapes have run before. That graph uses the session's memory: the session
+ * must outlive it, and a replay must not overlap with another replay or run. */
 otc_status otc_session_enqueue(otc_session *session, void *stream);
 /* An enqueued run uses its tensors until it has ended, even if they are rebound. This calls `release` once,
  * after the runs enqueued so far have ended: within this or a later hold, run, wait or free. With 16 holds

@@ -42,8 +42,10 @@ typedef struct {
   otc_status (*record)(otc_device *device, otc_device_work *work, void *context, void **cuda_graph);
   otc_status (*replay)(otc_device *device, void *cuda_graph);
   void (*discard)(otc_device *device, void *cuda_graph);
-  /* NULL unless it is a GPU. Between the two, work goes on the caller's CUstream, after all earlier work.
-   * Later work comes after that. */
+  /* NULL unless it is a GPU. Whether the caller is capturing that CUstream into a CUDA graph. */
+  otc_status (*is_capturing)(otc_device *device, void *stream, bool *out);
+  /* Likewise. Between the two, work goes on the caller's CUstream, after all earlier work. Later work comes
+   * after that. */
   otc_status (*borrow_stream)(otc_device *device, void *stream);
   otc_status (*return_stream)(otc_device *device);
   /* Likewise. A fence, numbered below OTC_FENCES, is passed once the work before it has ended. */
@@ -66,6 +68,9 @@ struct otc_device {
   int ordinal;      /* of a GPU */
   int threads;      /* of the CPU */
   bool host_memory; /* its pointers are the host's */
+  /* Set while a stream that is being captured is borrowed. Work then goes into the caller's graph, unordered
+   * with any other: each replay repeats an upload with the bytes that it has now, and a download fails. */
+  bool in_callers_graph;
 };
 
 /* What kernels and libraries on a GPU rely on. */

@@ -24,6 +24,7 @@ Exit status: 0 no check failed; 1 some did; 2 wrong usage; 3 none failed, but th
 DEADLINE, SHORT_LIMIT, LONG_LIMIT = 480, 120, 600
 SECONDS_TO_TIDY_UP = 5
 SANITIZER_TOOLS = ("memcheck", "synccheck", "racecheck", "initcheck")
+CAPTURED_SUITES = ("example", "libraries", "kernels")
 NEEDS_A_GPU = "it needs a real GPU"
 
 
@@ -76,6 +77,14 @@ class Check:
         self.report.judge(title, outcome)
         return outcome.status == 0 or bool(re.search("^device: ", outcome.output, re.M))
 
+    def capture(self, cases: dict[str, list[Path]]) -> None:
+        """After the suites, which have left these cases' kernels in the cache."""
+        title = "capture into the caller's CUDA graph"
+        if folders := [folder for name in CAPTURED_SUITES for folder in cases.get(name, [])]:
+            self.report.begin(title)
+            program = self.pack / "bin" / "onnx-tc-capture-check"
+            self.report.judge(title, self.launcher.run([program, *folders], on_output=self.report.note))
+
     def device_properties(self) -> None:
         title = "cuDNN's device properties"
         if self.report.is_simulated:
@@ -113,7 +122,7 @@ class Check:
         jobs = host.describe(self.pack, self.launcher, report)
         host.add_libraries(self.launcher, report)
         if not self.device_opens():
-            rest = "cuDNN's device properties, the suites, speed and compute-sanitizer"
+            rest = "cuDNN's device properties, the suites, capture, speed and compute-sanitizer"
             return report.conclude("SKIP", rest, "the device did not open")
         speed = None
         if not (args.no_benchmark or report.is_simulated):
@@ -132,6 +141,7 @@ class Check:
                 suites.start("suite kernels, with no library", cases["kernels"], options=generated)
             )
         suites.diagnose([suites.finish(each) for each in started])
+        self.capture(cases)
         self.device_properties()
         self.sanitize(suites, cases)
         if speed:

@@ -6,6 +6,7 @@
 #include "runtime/bundle/bundle.h"
 #include "runtime/profile/clock.h"
 #include "runtime/profile/peaks.h"
+#include "runtime/session/capture.h"
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,6 +52,7 @@ otc_status otc_session_create(const otc_model *model, const otc_options *options
 void otc_session_free(otc_session *session) {
   if (!session) return;
   otc_status lost = otc_engine_enter(&session->engine);
+  otc_release_captured_plans(&session->engine);
   otc_forget_programs(session);
   if (!lost) otc_engine_leave(&session->engine);
   otc_status_free(lost);
@@ -126,6 +128,7 @@ static otc_status wait(void *context) {
   for (int i = 0; i < plans->count; i++)
     if (plans->at[i]->unchecked) otc_engine_defer(engine, otc_plan_check(plans->at[i]));
   if (session->plan && session->plan->unchecked) otc_engine_defer(engine, otc_plan_check(session->plan));
+  otc_check_replays(engine);
   otc_status deferred = engine->deferred;
   engine->deferred = OTC_OK;
   return otc_first_failure(deferred, otc_uses_host_memory(engine) ? OTC_OK : otc_device_wait(engine->device));
@@ -134,6 +137,14 @@ static otc_status wait(void *context) {
 static otc_status enqueue(otc_session *session, void *stream) {
   otc_device *device = session->engine.device;
   if (otc_uses_host_memory(&session->engine)) return otc_session_act(session, OTC_ENQUEUE);
+  bool is_captured;
+  OTC_TRY(device->ops->is_capturing(device, stream, &is_captured));
+  if (is_captured) {
+    /* Nothing in the graph can wait for earlier runs. */
+    otc_engine_defer(&session->engine, wait(session));
+    OTC_TRY(otc_capture_run(session, stream), "the run cannot be captured into a CUDA graph");
+    return OTC_OK;
+  }
   otc_status status = device->ops->borrow_stream(device, stream);
   if (!status) status = otc_session_act(session, OTC_ENQUEUE);
   return otc_first_failure(status, device->ops->return_stream(device));

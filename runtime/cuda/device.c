@@ -22,6 +22,8 @@ typedef struct {
   otc_cuda_timer timer;
   bool overlaps_kernels;
   otc_library *cudnn, *cublaslt;
+  otc_arena arena;
+  OTC_LIST(void *) captured_uploads; /* the bytes that the caller's graphs copy in each replay */
 } cuda_device;
 
 typedef struct {
@@ -32,18 +34,36 @@ typedef struct {
 
 static cuda_device *gpu_of(otc_device *device) { return (cuda_device *)device; }
 
+/* In CUDA's default mode, allocating or waiting would spoil a capture that any thread has under way, and
+ * PyTorch's are of that kind. Nothing that we do outside a graph is needed again when it replays. */
+static _Thread_local struct {
+  int depth;
+  CUstreamCaptureMode callers_mode;
+} entered;
+
 static otc_status enter(otc_device *device) {
   cuda_device *gpu = gpu_of(device);
-  return OTC_CUDA(&gpu->driver, cuCtxPushCurrent, gpu->context);
+  OTC_TRY(OTC_CUDA(&gpu->driver, cuCtxPushCurrent, gpu->context));
+  if (entered.depth++) return OTC_OK;
+  entered.callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  gpu->driver.cuThreadExchangeStreamCaptureMode(&entered.callers_mode);
+  return OTC_OK;
 }
 
 static void leave(otc_device *device) {
+  cuda_device *gpu = gpu_of(device);
   CUcontext popped;
-  gpu_of(device)->driver.cuCtxPopCurrent(&popped);
+  if (!--entered.depth) gpu->driver.cuThreadExchangeStreamCaptureMode(&entered.callers_mode);
+  gpu->driver.cuCtxPopCurrent(&popped);
+}
+
+/* A stream that is being captured runs nothing, and must not be waited for. */
+static CUstream running_stream(const cuda_device *gpu) {
+  return gpu->base.in_callers_graph ? gpu->own_stream : gpu->stream;
 }
 
 /* Before releasing what queued work may use. A kernel's fault is sticky, so the next call reports it. */
-static void drain(cuda_device *gpu) { gpu->driver.cuStreamSynchronize(gpu->stream); }
+static void drain(cuda_device *gpu) { gpu->driver.cuStreamSynchronize(running_stream(gpu)); }
 
 static otc_status alloc(otc_device *device, size_t bytes, void **out) {
   CUdeviceptr memory;
@@ -60,24 +80,37 @@ static void release(otc_device *device, void *memory) {
   gpu->driver.cuMemFree((CUdeviceptr)memory);
 }
 
-static otc_status upload(otc_device *device, void *to, const void *from, size_t bytes) {
-  cuda_device *gpu = gpu_of(device);
-  if (!bytes) return OTC_OK;
-  OTC_TRY(OTC_CUDA(&gpu->driver, cuMemcpyHtoDAsync, (CUdeviceptr)to, from, bytes, gpu->stream));
-  /* The caller may reuse `from` at once, and if it is page-locked the copy has not read it yet. */
-  return OTC_CUDA(&gpu->driver, cuStreamSynchronize, gpu->stream);
-}
-
-static otc_status download(otc_device *device, void *to, const void *from, size_t bytes) {
-  cuda_device *gpu = gpu_of(device);
-  if (bytes) OTC_TRY(OTC_CUDA(&gpu->driver, cuMemcpyDtoHAsync, to, (CUdeviceptr)from, bytes, gpu->stream));
-  return OTC_CUDA(&gpu->driver, cuStreamSynchronize, gpu->stream);
-}
-
 static otc_status copy(otc_device *device, void *to, const void *from, size_t bytes) {
   cuda_device *gpu = gpu_of(device);
   if (!bytes) return OTC_OK;
   return OTC_CUDA(&gpu->driver, cuMemcpyDtoDAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, gpu->stream);
+}
+
+static otc_status upload_now(cuda_device *gpu, void *to, const void *from, size_t bytes) {
+  OTC_TRY(OTC_CUDA(&gpu->driver, cuMemcpyHtoDAsync, (CUdeviceptr)to, from, bytes, running_stream(gpu)));
+  /* The caller may reuse `from` at once, and if it is page-locked the copy has not read it yet. */
+  return OTC_CUDA(&gpu->driver, cuStreamSynchronize, running_stream(gpu));
+}
+
+static otc_status upload(otc_device *device, void *to, const void *from, size_t bytes) {
+  cuda_device *gpu = gpu_of(device);
+  if (!bytes) return OTC_OK;
+  if (!device->in_callers_graph) return upload_now(gpu, to, from, bytes);
+  /* A captured upload would read `from` in each replay, long after it has gone. */
+  void *kept;
+  OTC_TRY(alloc(device, bytes, &kept));
+  OTC_PUSH(&gpu->arena, gpu->captured_uploads, kept);
+  OTC_TRY(upload_now(gpu, kept, from, bytes));
+  return copy(device, to, kept, bytes);
+}
+
+static otc_status download(otc_device *device, void *to, const void *from, size_t bytes) {
+  cuda_device *gpu = gpu_of(device);
+  if (bytes && device->in_callers_graph)
+    return otc_fail("the host must read a value from the GPU, for a shape, a branch, a loop's end or an "
+                    "operator such as TopK");
+  if (bytes) OTC_TRY(OTC_CUDA(&gpu->driver, cuMemcpyDtoHAsync, to, (CUdeviceptr)from, bytes, gpu->stream));
+  return OTC_CUDA(&gpu->driver, cuStreamSynchronize, running_stream(gpu));
 }
 
 static otc_status create_compiler(otc_device *device, otc_compiler **out) {
@@ -149,14 +182,19 @@ static otc_status use_stream(cuda_device *gpu, CUstream stream) {
   return gpu->cudnn ? gpu->cudnn->use_stream(gpu->cudnn, stream) : OTC_OK;
 }
 
-/* Work on our own stream has always been waited for. */
+static otc_status is_capturing(otc_device *device, void *stream, bool *out) {
+  CUstreamCaptureStatus capture;
+  OTC_TRY(OTC_CUDA(&gpu_of(device)->driver, cuStreamIsCapturing, stream, &capture));
+  if (capture == CU_STREAM_CAPTURE_STATUS_INVALIDATED)
+    return otc_fail("the stream is being captured, and an earlier error has invalidated that capture");
+  *out = capture == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  return OTC_OK;
+}
+
+/* Work on our own stream has always been waited for. No event may cross the boundary of a capture. */
 static otc_status borrow_stream(otc_device *device, void *stream) {
   cuda_device *gpu = gpu_of(device);
-  CUstreamCaptureStatus capture;
-  OTC_TRY(OTC_CUDA(&gpu->driver, cuStreamIsCapturing, stream, &capture));
-  /* The event would draw our own stream into that capture, whose graph would keep addresses that we reuse. */
-  if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
-    return otc_fail("the stream is being captured into a CUDA graph, which cannot hold a session's run");
+  if (device->in_callers_graph) return use_stream(gpu, stream);
   if (!gpu->borrowed_work)
     OTC_TRY(OTC_CUDA(&gpu->driver, cuEventCreate, &gpu->borrowed_work, CU_EVENT_DISABLE_TIMING));
   OTC_TRY(OTC_CUDA(&gpu->driver, cuStreamWaitEvent, stream, gpu->borrowed_work, 0));
@@ -173,7 +211,7 @@ static otc_status return_stream(otc_device *device) {
   cuda_device *gpu = gpu_of(device);
   CUstream borrowed = gpu->stream;
   if (borrowed == gpu->own_stream) return OTC_OK;
-  otc_status status = follow(gpu, borrowed);
+  otc_status status = device->in_callers_graph ? OTC_OK : follow(gpu, borrowed);
   if (status) drain(gpu); /* nothing else would order later work, or a release, after this run */
   return otc_first_failure(status, use_stream(gpu, gpu->own_stream));
 }
@@ -240,8 +278,11 @@ static otc_status library(otc_device *device, const otc_call *call, otc_library 
 
 static void destroy(otc_device *device) {
   cuda_device *gpu = gpu_of(device);
-  if (gpu->own_stream && gpu->driver.cuCtxPushCurrent(gpu->context) == CUDA_SUCCESS) {
+  otc_status lost = gpu->own_stream ? enter(device) : OTC_OK;
+  if (gpu->own_stream && !lost) {
     drain(gpu);
+    for (int i = 0; i < gpu->captured_uploads.count; i++)
+      gpu->driver.cuMemFree((CUdeviceptr)gpu->captured_uploads.at[i]);
     if (gpu->cudnn) gpu->cudnn->destroy(gpu->cudnn);
     if (gpu->cublaslt) gpu->cublaslt->destroy(gpu->cublaslt);
     otc_cuda_timer_release(&gpu->timer);
@@ -251,7 +292,9 @@ static void destroy(otc_device *device) {
     gpu->driver.cuStreamDestroy(gpu->own_stream);
     leave(device);
   }
+  otc_status_free(lost);
   if (gpu->context) gpu->driver.cuDevicePrimaryCtxRelease(gpu->handle);
+  otc_arena_release(&gpu->arena);
   free(gpu);
 }
 
@@ -270,6 +313,7 @@ static const otc_device_ops ops = {
     .record = record,
     .replay = replay,
     .discard = discard,
+    .is_capturing = is_capturing,
     .borrow_stream = borrow_stream,
     .return_stream = return_stream,
     .set_fence = set_fence,

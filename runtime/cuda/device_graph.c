@@ -4,7 +4,12 @@ otc_status otc_cuda_capture(const otc_cuda_driver *driver, CUstream stream, otc_
                             void *context, CUgraphExec *out) {
   /* In the global mode, no other thread of the process could allocate or synchronise meanwhile. */
   OTC_TRY(OTC_CUDA(driver, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+  /* A library that allocates or waits in `work` must fail the capture, since a replay would leave that out.
+   */
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+  driver->cuThreadExchangeStreamCaptureMode(&mode);
   otc_status status = work(context);
+  driver->cuThreadExchangeStreamCaptureMode(&mode);
   /* Only this takes the stream out of capture, also when the capture has been invalidated. */
   CUgraph graph = NULL;
   CUresult ended = driver->cuStreamEndCapture(stream, &graph);

@@ -17,7 +17,7 @@ CUresult CUDAAPI cuEventElapsedTime(float *milliseconds, CUevent from, CUevent t
   X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent)            \
   X(cuStreamCreate) X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuStreamDestroy)                           \
   X(cuEventCreate) X(cuEventRecord) X(cuEventSynchronize) X(cuEventElapsedTime) X(cuEventDestroy)            \
-  X(cuEventQuery) X(cuMemsetD8Async)                                                                         \
+  X(cuEventQuery) X(cuMemsetD8Async) X(cuThreadExchangeStreamCaptureMode)                                    \
   X(cuStreamBeginCapture) X(cuStreamIsCapturing) X(cuStreamEndCapture) X(cuGraphDestroy)                     \
   X(cuGraphInstantiate) X(cuGraphLaunch) X(cuGraphExecDestroy)                                               \
   X(cuMemAlloc) X(cuMemFree) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync)                  \

@@ -67,6 +67,11 @@ void otc_trim_blocks(otc_blocks *blocks, otc_device *device) {
   blocks->round++;
 }
 
+void otc_keep_used_blocks(otc_blocks *blocks) {
+  for (listed_block *listed = blocks->first; listed; listed = listed->next)
+    listed->block.holders += listed->last_round >= blocks->round;
+}
+
 void otc_drop_block(otc_blocks *blocks, otc_device *device, const otc_block *block) {
   listed_block **link = &blocks->first;
   while (&(*link)->block != block) link = &(*link)->next;

@@ -33,6 +33,8 @@ otc_status otc_take_block(otc_blocks *blocks, otc_device *device, size_t bytes, 
 otc_status otc_renew_block(otc_blocks *blocks, otc_device *device, size_t bytes, otc_block **held);
 /* Frees the blocks that have had no holder since it was last called. */
 void otc_trim_blocks(otc_blocks *blocks, otc_device *device);
+/* Holds for good each block that has had a holder since then. */
+void otc_keep_used_blocks(otc_blocks *blocks);
 /* Frees one now, unless it has a holder. */
 void otc_drop_block(otc_blocks *blocks, otc_device *device, const otc_block *block);
 void otc_free_blocks(otc_blocks *blocks, otc_device *device);

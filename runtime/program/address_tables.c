@@ -28,7 +28,8 @@ static otc_status refresh_table(otc_plan *plan, otc_plan_step *s) {
   if (!s->table->staging)
     OTC_TRY(otc_arena_large(&plan->arena, NULL, s->routine->table_bytes, &s->table->staging));
   otc_call_pointers(plan, s, pointers);
-  if (memcmp(pointers, s->table->pointers, sizeof pointers) == 0) return OTC_OK;
+  /* A replay of the caller's graph writes the table too. */
+  if (!plan->is_captured && memcmp(pointers, s->table->pointers, sizeof pointers) == 0) return OTC_OK;
   s->routine->tabulate(s->routine, pointers, s->table->staging);
   OTC_TRY(otc_copy_bytes(plan->engine->device, OTC_TO_DEVICE, *table, s->table->staging,
                          s->routine->table_bytes));

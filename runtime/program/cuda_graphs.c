@@ -2,7 +2,7 @@
  *
  * A graph holds addresses. Those of a carried output, or of a result that PyTorch allocates in each call,
  * take turns, so a plan keeps a graph for each turn. A tensor that moves more often goes through memory of
- * the plan's. */
+ * the plan's. While the caller captures a graph of its own, the steps go into that one by one. */
 #include "runtime/program/plan.h"
 
 #include <string.h>
@@ -15,6 +15,10 @@ static otc_status run_steps(void *context) {
   otc_plan *plan = context;
   for (int i = 0; i < plan->steps.count; i++) OTC_TRY(otc_plan_run_step(plan, &plan->steps.at[i]));
   return OTC_OK;
+}
+
+static bool makes_graphs(const otc_engine *engine) {
+  return engine->device->ops->record && !engine->no_cuda_graphs && !otc_in_callers_graph(engine);
 }
 
 static size_t bytes_of_places(const otc_plan *plan) {
@@ -73,27 +77,32 @@ static void *try_to_record(otc_plan *plan) {
   return graph->handle;
 }
 
-otc_status otc_plan_run_steps(otc_plan *plan) {
+/* NULL if this run has none. */
+static void *graph_for_run(otc_plan *plan) {
   otc_replay *replay = &plan->replay;
-  otc_device *device = plan->engine->device;
-  if (!device->ops->record) return run_steps(plan);
   follow_scratch(plan);
   void *graph = find_graph(plan);
   if (!graph && replay->count == OTC_MAX_CUDA_GRAPHS)
     stage_what_moves(plan);
   else if (!graph && replay->warm && replay->failures < MAX_FAILURES)
     graph = try_to_record(plan);
+  return graph;
+}
+
+otc_status otc_plan_run_steps(otc_plan *plan) {
+  otc_device *device = plan->engine->device;
+  void *graph = makes_graphs(plan->engine) ? graph_for_run(plan) : NULL;
   if (graph) return device->ops->replay(device, graph);
   OTC_TRY(run_steps(plan));
   /* Libraries load code and allocate on their first call, which cannot be recorded. */
-  replay->warm = plan->steps.count > 0;
+  plan->replay.warm = plan->steps.count > 0;
   return OTC_OK;
 }
 
 otc_status otc_run_loop_batch(otc_plan *plan, otc_device_work *work, void *context) {
   otc_loop_batch *batch = &plan->loop_batch;
   otc_device *device = plan->engine->device;
-  if (!device->ops->record || !plan->replay.warm || plan->replay.failures >= MAX_FAILURES)
+  if (!makes_graphs(plan->engine) || !plan->replay.warm || plan->replay.failures >= MAX_FAILURES)
     return work(context);
   follow_scratch(plan);
   otc_digest key = otc_digest_of(plan->places, bytes_of_places(plan));
@@ -108,4 +117,31 @@ otc_status otc_run_loop_batch(otc_plan *plan, otc_device_work *work, void *conte
   plan->replay.failures++;
   batch->graph = NULL;
   return work(context);
+}
+
+/* ---- The caller's graphs ---- */
+
+otc_status otc_refuse_cold_capture(void) {
+  return otc_fail("these shapes have not run yet; run them once before the capture");
+}
+
+static bool draws_random_numbers(const otc_program *program) {
+  for (const otc_program_buffer *buffer = program->buffers.at; buffer < OTC_END(program->buffers); buffer++)
+    if (buffer->kind == OTC_INPUT_BUFFER && program->segment.inputs.at[buffer->input].slot == OTC_RANDOM_SLOT)
+      return true;
+  return false;
+}
+
+otc_status otc_admit_to_capture(otc_plan *plan) {
+  otc_engine *engine = plan->engine;
+  if (!otc_in_callers_graph(engine)) return OTC_OK;
+  if (plan->steps.count && !plan->replay.warm) return otc_refuse_cold_capture();
+  if (draws_random_numbers(plan->program))
+    return otc_fail("the model draws random numbers, and every replay would draw the same ones");
+  engine->is_scratch_captured |= plan->scratch_bytes > 0;
+  if (plan->is_captured) return OTC_OK;
+  plan->is_captured = true;
+  plan->holders++;
+  OTC_PUSH(&engine->arena, engine->captured_plans, plan);
+  return OTC_OK;
 }

@@ -61,6 +61,7 @@ const otc_program_update *otc_update_of(const otc_program *program, int buffer) 
 
 otc_status otc_plan_begin(otc_plan *plan, const otc_feed *feeds) {
   const otc_program *program = plan->program;
+  OTC_TRY(otc_admit_to_capture(plan));
   OTC_TRY(otc_engine_reserve(plan->engine, plan->scratch_bytes));
   for (int i = 0; i < plan->outputs.count; i++)
     OTC_TRY(place_output(plan, &plan->outputs.at[i], program->outputs.at[i].buffer), "output '%s'",
@@ -120,6 +121,7 @@ static otc_status blame_gathers(const otc_plan *plan, const otc_plan_step *step)
 otc_status otc_plan_check(otc_plan *plan) {
   otc_device *device = plan->engine->device;
   size_t bytes = (size_t)plan->program->fault_count * sizeof(int32_t);
+  if (plan->is_captured && device->in_callers_graph) return OTC_OK; /* every later wait checks it */
   plan->unchecked = false;
   OTC_TRY(device->ops->download(device, plan->fault_copy, plan->faults, bytes));
   for (const otc_plan_step *s = plan->steps.at; s < OTC_END(plan->steps); s++) {

@@ -79,6 +79,7 @@ typedef struct otc_plan {
   int32_t *faults, *fault_copy; /* on the device, where the counters follow them, and on the host */
   bool defers_check;            /* a run leaves the fault words to otc_plan_check */
   bool unchecked;               /* and one has */
+  bool is_captured;             /* by the caller, whose replays may come at any time */
   otc_replay replay;
   otc_loop_batch loop_batch;
 } otc_plan;
@@ -146,6 +147,11 @@ otc_status otc_plan_begin(otc_plan *plan, const otc_feed *feeds);
 otc_status otc_plan_run_steps(otc_plan *plan);
 /* Enqueues `work`, which runs the steps many times from the present places: as a CUDA graph where it can. */
 otc_status otc_run_loop_batch(otc_plan *plan, otc_device_work *work, void *context);
+/* Called before a plan's work is enqueued. If that goes into the caller's CUDA graph, it fails unless a
+ * replay can repeat the work, and keeps the plan until the session ends. */
+otc_status otc_admit_to_capture(otc_plan *plan);
+/* The error for a plan that a capture finds missing or cold. */
+otc_status otc_refuse_cold_capture(void);
 otc_status otc_place_input(otc_plan *plan, int buffer, const otc_feed *feed);
 otc_status otc_plan_run_step(otc_plan *plan, const otc_plan_step *step);
 otc_status otc_plan_finish(otc_plan *plan);

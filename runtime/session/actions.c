@@ -2,6 +2,7 @@
 #include "runtime/session/session.h"
 #include "runtime/session/state.h"
 
+#include "runtime/session/capture.h"
 #include "runtime/session/survey.h"
 #include "runtime/tuning/mappings.h"
 
@@ -137,6 +138,8 @@ static otc_status compute(otc_session *session, otc_action action) {
   otc_plan *first;
   session->programs.has_announced = false;
   OTC_TRY(find_first_plan(session, &first));
+  if (otc_in_callers_graph(&session->engine))
+    OTC_TRY(otc_require_capturable_tensors(session, first->program));
   bool is_whole = otc_is_whole_model(first->program->model, &first->program->segment);
   if (action > OTC_PLAN || !is_whole)
     OTC_TRY(otc_gather_state(&session->bindings, &session->engine, first->program));

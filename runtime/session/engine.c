@@ -106,6 +106,7 @@ otc_status otc_engine_open(otc_engine *engine, const otc_options *options, const
                          .kernels = {SPARE_KERNEL_BYTES},
                          .routines = {SPARE_ROUTINE_BYTES},
                          .no_fuse = options->no_fuse,
+                         .no_cuda_graphs = options->no_cuda_graphs,
                          .progress = {options->progress, options->progress_context},
                          .notice = options->notice,
                          .notice_context = options->notice_context};
@@ -145,13 +146,15 @@ otc_status otc_engine_open(otc_engine *engine, const otc_options *options, const
 void otc_engine_close(otc_engine *engine) {
   otc_device *device = engine->device;
   if (engine->compiler) engine->compiler->destroy(engine->compiler);
-  if (engine->scratch || engine->strided_copy || engine->blocks.first || engine->kernels.spare_bytes ||
-      engine->routines.spare_bytes) {
+  if (engine->scratch || engine->outgrown_scratch.count || engine->strided_copy || engine->blocks.first ||
+      engine->kernels.spare_bytes || engine->routines.spare_bytes) {
     otc_status lost = otc_engine_enter(engine);
     if (!lost && engine->strided_copy) device->ops->unload(device, engine->strided_copy);
     if (!lost) otc_pool_empty(&engine->kernels, device);
     if (!lost) otc_pool_empty(&engine->routines, device);
     if (!lost && engine->scratch) device->ops->free(device, engine->scratch);
+    for (int i = 0; !lost && i < engine->outgrown_scratch.count; i++)
+      device->ops->free(device, engine->outgrown_scratch.at[i]);
     if (!lost) otc_free_blocks(&engine->blocks, device);
     if (!lost) otc_engine_leave(engine);
     otc_status_free(lost);
@@ -195,7 +198,11 @@ otc_status otc_engine_reserve(otc_engine *engine, size_t scratch_bytes) {
   if (scratch_bytes <= engine->scratch_bytes) return OTC_OK;
   /* Sizes that have grown once tend to go on growing. */
   if (engine->scratch) scratch_bytes += scratch_bytes / 4;
-  device->ops->free(device, engine->scratch);
+  if (engine->is_scratch_captured)
+    OTC_PUSH(&engine->arena, engine->outgrown_scratch, engine->scratch);
+  else
+    device->ops->free(device, engine->scratch);
+  engine->is_scratch_captured = otc_in_callers_graph(engine);
   engine->scratch = NULL;
   engine->scratch_bytes = 0;
   void *grown;

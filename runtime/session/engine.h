@@ -17,7 +17,7 @@ typedef struct {
   otc_device *device;       /* NULL for ref, and for a GPU that is only a target */
   bool interprets;          /* it is ref */
   bool plans_only;          /* it is a target */
-  bool no_fuse, exact_outputs;
+  bool no_fuse, exact_outputs, no_cuda_graphs;
   bool has_told_errata, has_told_lost_nan;        /* of its bundle */
   otc_target target;                              /* each compilation adds its own `accepts` */
   otc_mappings *mappings;                         /* NULL if the cost model decides everything */
@@ -34,6 +34,10 @@ typedef struct {
   int64_t kernels_compiled;
   void *scratch; /* the intermediates of whichever plan runs */
   size_t scratch_bytes;
+  /* What the caller's CUDA graphs refer to, which stays until the end. */
+  OTC_LIST(struct otc_plan *) captured_plans;
+  OTC_LIST(void *) outgrown_scratch;
+  bool is_scratch_captured;
 } otc_engine;
 
 /* The caller closes the engine, also after a failure, and outside enter and leave. */
@@ -54,6 +58,10 @@ void otc_notify(const otc_engine *engine, const char *format, ...) OTC_PRINTF(2,
 void otc_engine_defer(otc_engine *engine, otc_status status);
 /* 90 for "sm_90"; -1 for any other kind of name. */
 int otc_gpu_architecture(const char *name);
+
+static inline bool otc_in_callers_graph(const otc_engine *engine) {
+  return engine->device && engine->device->in_callers_graph;
+}
 
 static inline bool otc_uses_host_memory(const otc_engine *engine) {
   return !engine->device || engine->device->host_memory;

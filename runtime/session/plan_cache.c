@@ -30,6 +30,8 @@ otc_status otc_plan_for(otc_plan_cache *cache, otc_program *program, int sites, 
   while (position >= 0 && !serves(cache->at[position], program)) position--;
   if (position >= 0)
     *out = take_out(cache, position);
+  else if (otc_in_callers_graph(program->engine))
+    return otc_refuse_cold_capture(); /* preparing a library call may wait for the stream */
   else
     OTC_TRY(otc_bind_program(program, out));
   if (!cache->at) cache->at = otc_or_abort(calloc(MAX_PLANS, sizeof(otc_plan *)));

@@ -243,7 +243,7 @@ static otc_plan *try_stored_program(otc_program_cache *cache, otc_stored_entry *
   if (!status && !engine->plans_only) status = otc_plan_load(plan);
   otc_status_free(engine->obstacle);
   engine->obstacle = status;
-  if (status) otc_drop_plans(&cache->plans, stored->program);
+  if (status && !otc_in_callers_graph(engine)) otc_drop_plans(&cache->plans, stored->program);
   return status ? NULL : plan;
 }
 
@@ -304,6 +304,7 @@ otc_status otc_find_plan(otc_program_cache *cache, const otc_arrival *arrival, o
 otc_status otc_load_found_plan(otc_program_cache *cache, otc_plan *plan) {
   const otc_program *program = plan->program;
   if (plan->loaded) return OTC_OK;
+  if (otc_in_callers_graph(cache->engine)) return otc_refuse_cold_capture();
   bool is_new =
       cache->bundle && !program->resources && !program->stored && !program->interprets && plan->outputs.count;
   otc_status status =

@@ -273,6 +273,7 @@ static otc_status run_batches(void *context, otc_plan *plan) {
   size_t bytes;
   s->plan = plan;
   if (!is_steady(s) || !size_rings(s, &bytes)) return OTC_OK;
+  OTC_TRY(otc_admit_to_capture(plan));
   OTC_TRY(place_rings(s, bytes));
   OTC_TRY(bind_buffers(s));
   for (int i = 0; i < exit_of(s)->carried_count; i++) {

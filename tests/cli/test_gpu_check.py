@@ -3,11 +3,13 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from cli.command import NO_GPU, PROGRAM, ROOT, execute, simulator, write_difference_case
 
 GPU_CHECK = ROOT / "bench" / "gpu-check"
+CAPTURE_CHECK = "onnx-tc-capture-check"
 
 
 @pytest.fixture
@@ -18,6 +20,7 @@ def pack(tmp_path):
     (pack / "BUILD.txt").write_text("build: under test\n")
     (pack / "bin").mkdir()
     (pack / "bin" / "onnx-tc").symlink_to(PROGRAM)
+    (pack / "bin" / CAPTURE_CHECK).symlink_to(Path(PROGRAM).with_name(CAPTURE_CHECK))
     return pack
 
 
@@ -50,9 +53,10 @@ def test_a_simulated_report_says_so_and_goes_on_after_a_failure(pack):
         < report.index("FAIL suite broken (0 passed, 1 failed)")
         < report.index("-- wrong, alone")
     )
+    assert "ok      right\n1 replayed, 0 refused, 0 failed\nPASS capture into the caller's" in report
     assert "SKIP compute-sanitizer" in report
     assert "SKIP speed (it needs a real GPU)" in report
-    assert report.endswith("SIMULATED: 2 passed, 1 failed, 3 skipped\n")
+    assert report.endswith("SIMULATED: 3 passed, 1 failed, 3 skipped\n")
 
 
 def test_without_a_gpu_it_fails_and_lists_the_libraries_in_wheels(pack):
@@ -84,7 +88,7 @@ PASS_ALL = """echo 'device: stand-in'; shift 3; for case; do echo "ok   ${case##
 
 def report_with(pack, scripts, *options, status=0):
     defaults = {"onnx-tc": PASS_ALL, "cudnn-device-properties": "true", "nvidia-smi": "echo 81559 MiB"}
-    for name, body in (defaults | scripts).items():
+    for name, body in (defaults | {CAPTURE_CHECK: "true"} | scripts).items():
         write_script(pack / "bin" / name, body)
     path = f"{pack / 'bin'}{os.pathsep}{os.environ['PATH']}"
     return report_of(pack, *options, status=status, env={"PATH": path, "PACK": str(pack)})
@@ -98,7 +102,7 @@ def test_a_sanitizer_finding_and_a_hang_each_fail_one_check(pack):
     report = report_with(pack, scripts, "--long", "--limit", 3, "--no-benchmark", "example", status=1)
     assert "FAIL cuDNN's device properties (no result in 3 s)" in report
     assert "a hazard\nFAIL compute-sanitizer racecheck, suite example (1 passed, exit status 9)" in report
-    assert report.endswith("5 passed, 2 failed, 1 skipped\n")
+    assert report.endswith("6 passed, 2 failed, 1 skipped\n")
     short = report_with(pack, scripts | {"cudnn-device-properties": "true"}, "--no-benchmark")
     assert "PASS compute-sanitizer memcheck, suite example" in short and "racecheck" not in short
 
@@ -129,7 +133,7 @@ def test_what_the_deadline_cuts_off_is_not_reached(pack):
     assert "PASS suite example" in report
     assert "NOT REACHED suite broken (0 passed, 1 not reached)" in report
     assert "NOT REACHED speed of the workloads" in report
-    assert report.endswith("2 passed, 0 failed, 1 skipped, 4 not reached\n")
+    assert report.endswith("2 passed, 0 failed, 1 skipped, 5 not reached\n")
 
 
 def test_speed_is_skipped_without_pytorch(pack):
@@ -144,7 +148,7 @@ def test_the_benchmark_s_tables_and_skips_reach_the_report(pack):
     report = report_with(pack, with_python(body), "--no-sanitizer", "example")
     assert "a table for cuda\nPASS speed of the workloads" in report
     assert "SKIP speed of the models (skipped vit: no timm)" in report
-    assert report.endswith("4 passed, 0 failed, 2 skipped\n")
+    assert report.endswith("5 passed, 0 failed, 2 skipped\n")
 
 
 def test_the_benchmark_starts_during_the_suites_but_gets_the_gpu_only_after_them(pack):

@@ -62,7 +62,6 @@ typedef enum {
   REPLAY_UNLOADED,
   LEAK_GRAPH,
   LEAK_EVENT,
-  GLOBAL_MODE,
   EARLY_TIME
 } misuse;
 
@@ -80,26 +79,35 @@ static const char *const reports[] = {
     [REPLAY_UNLOADED] = "kernel count: its module has been unloaded",
     [LEAK_GRAPH] = "1 graphs outlive their context",
     [LEAK_EVENT] = "1 events outlive their context",
-    [GLOBAL_MODE] = "only the thread-local mode",
     [EARLY_TIME] = "has not been recorded and awaited",
 };
 
-static void *allocate_and_free(void *unused) {
+static void allocate_in(CUstreamCaptureMode mode) {
   CUdeviceptr memory;
-  expect_ok(gpu->ops->enter(gpu));
+  driver.cuThreadExchangeStreamCaptureMode(&mode);
   assert_int_equal(driver.cuMemAlloc(&memory, 1), CUDA_SUCCESS);
   driver.cuMemFree(memory);
+  driver.cuThreadExchangeStreamCaptureMode(&mode);
+}
+
+static void *enter_and_allocate(void *mode) {
+  expect_ok(gpu->ops->enter(gpu));
+  allocate_in(*(CUstreamCaptureMode *)mode);
   gpu->ops->leave(gpu);
-  return unused;
+  return NULL;
+}
+
+static void allocate_on_another_thread(CUstreamCaptureMode mode) {
+  pthread_t other;
+  pthread_create(&other, NULL, enter_and_allocate, &mode);
+  pthread_join(other, NULL);
 }
 
 static otc_status misuse_in_capture(void *context) {
   int value = 0;
   void *made;
-  pthread_t other;
   /* What this thread may not do, another may. */
-  pthread_create(&other, NULL, allocate_and_free, NULL);
-  pthread_join(other, NULL);
+  allocate_on_another_thread(CU_STREAM_CAPTURE_MODE_GLOBAL);
   switch (*(misuse *)context) {
   case ALLOCATE: return gpu->ops->alloc(gpu, 1, &made);
   case FREE: return OTC_CUDA(&driver, cuMemFree, (CUdeviceptr)counter);
@@ -118,7 +126,6 @@ static void use_a_stream_directly(misuse m) {
   CUevent event;
   float milliseconds;
   driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
-  if (m == GLOBAL_MODE) driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
   driver.cuEventCreate(&event, CU_EVENT_DEFAULT);
   driver.cuEventRecord(event, stream);
   if (m != EARLY_TIME) driver.cuEventSynchronize(event);
@@ -148,19 +155,59 @@ static void each_misuse_is_reported(void **state) {
   for (misuse m = 0; m < OTC_COUNT(reports); m++) expect_report(record_and_replay, &m, reports[m]);
 }
 
-static void a_captured_stream_is_not_borrowed(void **state) {
-  (void)state;
+#define MODE(name) CU_STREAM_CAPTURE_MODE_##name
+
+typedef struct {
+  CUstreamCaptureMode of_capture, of_thread;
+  bool on_another_thread;
+  const char *report;
+} mode_case;
+
+static void allocate_beside_a_capture(const void *argument) {
+  const mode_case *c = argument;
   CUstream stream;
-  CUgraph graph;
   driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
-  driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
-  expect_error(gpu->ops->borrow_stream(gpu, stream), "the stream is being captured");
-  expect_ok(gpu->ops->return_stream(gpu));
-  driver.cuStreamEndCapture(stream, &graph);
-  driver.cuGraphDestroy(graph);
-  expect_ok(gpu->ops->borrow_stream(gpu, stream));
-  expect_ok(gpu->ops->return_stream(gpu));
-  driver.cuStreamDestroy(stream);
+  driver.cuStreamBeginCapture(stream, c->of_capture);
+  (c->on_another_thread ? allocate_on_another_thread : allocate_in)(c->of_thread);
+}
+
+/* As cuda.h says of cuThreadExchangeStreamCaptureMode. */
+static void the_modes_decide_who_may_allocate(void **state) {
+  (void)state;
+  static const mode_case cases[] = {
+      {MODE(GLOBAL), MODE(GLOBAL), false, "the thread is capturing"},
+      {MODE(GLOBAL), MODE(THREAD_LOCAL), false, "the thread is capturing"},
+      {MODE(GLOBAL), MODE(RELAXED), false},
+      {MODE(RELAXED), MODE(GLOBAL), false},
+      {MODE(GLOBAL), MODE(GLOBAL), true, "another thread is capturing"},
+      {MODE(GLOBAL), MODE(THREAD_LOCAL), true},
+      {MODE(THREAD_LOCAL), MODE(GLOBAL), true},
+  };
+  for (size_t i = 0; i < OTC_COUNT(cases); i++)
+    expect_report(allocate_beside_a_capture, &cases[i], cases[i].report);
+}
+
+typedef enum { WAIT_FOR_EVENT, USE_DEFAULT_STREAM, LAUNCH_GRAPH } crossing;
+
+static void cross_a_capture(const void *argument) {
+  crossing how = *(const crossing *)argument;
+  CUstream stream;
+  CUevent event;
+  acquire();
+  expect_ok(gpu->ops->record(gpu, count, NULL, &cuda_graph));
+  driver.cuStreamCreate(&stream, CU_STREAM_DEFAULT);
+  driver.cuEventCreate(&event, CU_EVENT_DEFAULT);
+  driver.cuEventRecord(event, stream);
+  driver.cuStreamBeginCapture(stream, MODE(RELAXED));
+  if (how == LAUNCH_GRAPH) driver.cuGraphLaunch(cuda_graph, stream);
+  driver.cuStreamWaitEvent(how == WAIT_FOR_EVENT ? stream : NULL, event, 0);
+}
+
+static void no_dependency_crosses_a_capture(void **state) {
+  (void)state;
+  expect_report(cross_a_capture, &(crossing){WAIT_FOR_EVENT}, "waits for work outside its capture");
+  expect_report(cross_a_capture, &(crossing){USE_DEFAULT_STREAM}, "the default stream depends on a blocking");
+  expect_report(cross_a_capture, &(crossing){LAUNCH_GRAPH}, "cuGraphLaunch: the stream is being captured");
 }
 
 typedef enum { AFTER_RETURN, WITHOUT_WAITING, AFTER_ANOTHER_STREAM } release_time;
@@ -198,10 +245,10 @@ static int set_up(void **state) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(captured_work_runs_only_in_replays),
-                                     cmocka_unit_test(each_misuse_is_reported),
-                                     cmocka_unit_test(a_captured_stream_is_not_borrowed),
-                                     cmocka_unit_test(nothing_in_flight_may_be_released)};
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(captured_work_runs_only_in_replays), cmocka_unit_test(each_misuse_is_reported),
+      cmocka_unit_test(the_modes_decide_who_may_allocate), cmocka_unit_test(no_dependency_crosses_a_capture),
+      cmocka_unit_test(nothing_in_flight_may_be_released)};
   int failed = cmocka_run_group_tests(tests, set_up, close_gpu);
   free(image.data);
   return failed;

@@ -29,7 +29,8 @@ typedef struct {
   const void *arguments;
   size_t bytes;
   void (*release)(const void *arguments); /* may be NULL; called once, after the last run */
-  bool steers; /* the host reads its result to plan, so it runs even when blocks are only sampled */
+  bool steers;      /* the host reads its result to plan, so it runs even when blocks are only sampled */
+  bool is_transfer; /* otc_double_use_of does not count it */
 } otc_double_work;
 
 /* Runs the work now or, if the stream is being captured, on a copy of its arguments in every replay. */
@@ -52,5 +53,6 @@ typedef struct {
   long enqueued, waits;
 } otc_double_stream_use;
 otc_double_stream_use otc_double_use_of(void *stream);
-/* For tests: how many CUDA graphs the process has instantiated. */
+/* For tests: how many captures the process has begun, and how many CUDA graphs it has instantiated. */
+int otc_double_captures_begun(void);
 int otc_double_graphs_made(void);

@@ -65,7 +65,7 @@ class CudaTensor:
         self.gpu, self.host, self.pointer, self.streams = gpu, array.copy("K"), c_void_p(), []
         gpu.call("cuMemAlloc_v2", byref(self.pointer), c_size_t(array.nbytes))
         gpu.cleanup.callback(gpu.call, "cuMemFree_v2", self.pointer)
-        self._copy("cuMemcpyHtoDAsync_v2", self.pointer, c_void_p(self.host.ctypes.data))
+        self.write(array)
         sizes = c_int64 * array.ndim
         shape, strides = sizes(*array.shape), sizes(*np.array(self.host.strides) // array.itemsize)
         code = "iuf".index(array.dtype.kind)
@@ -79,6 +79,10 @@ class CudaTensor:
     def _copy(self, function, to, source):
         self.gpu.call(function, to, source, c_size_t(self.host.nbytes), self.gpu.copies)
         self.gpu.call("cuStreamSynchronize", self.gpu.copies)
+
+    def write(self, values):
+        self.host[...] = values
+        self._copy("cuMemcpyHtoDAsync_v2", self.pointer, c_void_p(self.host.ctypes.data))
 
     def numpy(self):
         self._copy("cuMemcpyDtoHAsync_v2", c_void_p(self.host.ctypes.data), self.pointer)

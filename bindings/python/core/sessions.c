@@ -74,18 +74,19 @@ static int to_optional_bytes(PyObject *value, void *text) {
 PyObject *core_open(PyObject *Py_UNUSED(module), PyObject *arguments) {
   otc_options options = OTC_OPTIONS_INIT;
   PyObject *model, *notices;
-  int no_fuse, strict_nan, finite_math, fixed_sizes;
+  int no_fuse, strict_nan, finite_math, fixed_sizes, no_cuda_graphs;
   unsigned long long seed;
-  if (!PyArg_ParseTuple(arguments, "OO!zzzippppKO&O&:Session", &model, &PyList_Type, &notices,
+  if (!PyArg_ParseTuple(arguments, "OO!zzzippppKpO&O&:Session", &model, &PyList_Type, &notices,
                         &options.device, &options.target, &options.precision, &options.threads, &no_fuse,
-                        &strict_nan, &finite_math, &fixed_sizes, &seed, to_optional_bytes, &options.mapping,
-                        to_optional_bytes, &options.tuning))
+                        &strict_nan, &finite_math, &fixed_sizes, &seed, &no_cuda_graphs, to_optional_bytes,
+                        &options.mapping, to_optional_bytes, &options.tuning))
     return NULL;
   options.no_fuse = no_fuse;
   options.strict_nan = strict_nan;
   options.finite_math = finite_math;
   options.fixed_sizes = fixed_sizes;
   options.seed = seed;
+  options.no_cuda_graphs = no_cuda_graphs;
   options.notice = keep_notice;
   options.notice_context = notices;
   session_handle *handle = calloc(1, sizeof *handle);

@@ -37,6 +37,7 @@ def open(
     finite_math: bool,
     fixed_sizes: bool,
     seed: int,
+    no_cuda_graphs: bool,
     mapping: bytes | None,
     tuning: bytes | None,
     /,

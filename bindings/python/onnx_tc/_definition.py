@@ -17,6 +17,8 @@ from ._model import Model
 from ._session import Options, Session
 
 SAMPLER = re.compile(r"\bstandard_gamma\s*[(#/]")
+# A CUDA graph refers to their memory, and its owner has no way to keep them.
+_captured_sessions: set[Session] = set()
 
 
 def describe(source: str, name: str | None, device: str | None, options: Options) -> str:
@@ -62,6 +64,8 @@ class Definition:
         device = self.device_for(values)
         if device not in self.sessions:
             self.sessions.setdefault(device, Session(self.model, device, **self.options))
+        if device != "cpu" and _tensors.is_captured_by_torch(values):
+            _captured_sessions.add(self.sessions[device])
         return self.sessions[device]
 
     def feeds(self, values: Sequence[Any]) -> dict[str, Any]:

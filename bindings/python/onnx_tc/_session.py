@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     finite_math: bool
     fixed_sizes: bool
     seed: int
+    no_cuda_graphs: bool
     mapping: Path | dict[str, Any] | None
     tuning: Path | None
 
@@ -52,13 +53,23 @@ class Session:
         finite_math: bool = False,
         fixed_sizes: bool = False,
         seed: int = 0,
+        no_cuda_graphs: bool = False,
         mapping: Path | dict[str, Any] | None = None,
         tuning: Path | None = None,
     ) -> None:
         if not isinstance(device, str):
             raise TypeError(f"device must be a str such as 'cpu' or 'cuda:0', not {type(device).__name__}")
         self._model = model if isinstance(model, Model) else _model.load(model, definition)
-        self._options = (precision, threads, no_fuse, strict_nan, finite_math, fixed_sizes, seed)
+        self._options = (
+            precision,
+            threads,
+            no_fuse,
+            strict_nan,
+            finite_math,
+            fixed_sizes,
+            seed,
+            no_cuda_graphs,
+        )
         self._mapping = _encoded(json.dumps(mapping) if isinstance(mapping, dict) else mapping)
         self._tuning = _encoded(tuning)
         self._carried: dict[str, str | None] = {}

@@ -50,6 +50,11 @@ def gpu_of(values: Iterable[Any]) -> int | None:
     return None
 
 
+def is_captured_by_torch(values: Iterable[Any]) -> bool:
+    on_gpu = any(is_torch(value) and value.is_cuda for value in values)
+    return on_gpu and bool(sys.modules["torch"].cuda.is_current_stream_capturing())
+
+
 def as_array(value: object, dtype: str | None) -> np.ndarray[Any, Any]:
     """Python's numbers and lists take the declared type, unless that would drop a fraction."""
     natural = np.asarray(value)

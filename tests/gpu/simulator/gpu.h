@@ -37,7 +37,8 @@ bool gpu_is_in_flight(const otc_double_progress *work);
 CUstream gpu_stream(CUstream stream);
 /* For calls that cannot be captured: it is a violation unless the stream is live and not being captured. */
 void gpu_require_uncaptured(const char *who, CUstream stream);
-/* For calls that may synchronise: it is a violation unless the thread has a context and captures nothing. */
+/* For the calls that CUDA names "potentially unsafe", which allocate, load or wait: it is a violation unless
+ * the thread has a context, and its capture mode allows them beside the captures that are under way. */
 void gpu_require_no_capture(const char *who);
 
 /* Zeroed, for the caller to free. */

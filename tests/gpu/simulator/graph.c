@@ -13,24 +13,51 @@ typedef struct node {
 struct CUgraph_st {
   node *first, **end;
   int references;
+  CUstreamCaptureMode mode;
+  const void *thread; /* that began its capture */
 };
 
 struct CUgraphExec_st {
   CUgraph graph;
 };
 
-static _Thread_local CUstream captured_here;
+/* The rules are those that cuda.h gives for cuThreadExchangeStreamCaptureMode. */
+static _Thread_local struct {
+  CUstreamCaptureMode mode; /* global at first */
+  int strict_captures;      /* that it has begun in a mode other than relaxed */
+} this_thread;
+static atomic_int global_captures;
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  if (*mode > CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_ERROR_INVALID_VALUE;
+  CUstreamCaptureMode previous = this_thread.mode;
+  this_thread.mode = *mode;
+  *mode = previous;
+  return CUDA_SUCCESS;
+}
 
 void gpu_require_no_capture(const char *who) {
   otc_double_require_context(who);
-  if (captured_here) otc_double_violation("%s: the thread is capturing a stream", who);
+  if (this_thread.mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
+  if (this_thread.strict_captures) otc_double_violation("%s: the thread is capturing a stream", who);
+  if (this_thread.mode == CU_STREAM_CAPTURE_MODE_GLOBAL && global_captures)
+    otc_double_violation("%s: another thread is capturing a stream in the global mode", who);
 }
+
+static void count_capture(const struct CUgraph_st *graph, int change) {
+  if (graph->mode != CU_STREAM_CAPTURE_MODE_RELAXED) this_thread.strict_captures += change;
+  if (graph->mode == CU_STREAM_CAPTURE_MODE_GLOBAL) global_captures += change;
+}
+
+static atomic_int captures_begun;
+
+int otc_double_captures_begun(void) { return captures_begun; }
 
 void gpu_enqueue(const char *who, CUstream stream, otc_double_work work) {
   otc_double_require_stream(who, stream);
   CUgraph graph = gpu_stream(stream)->capture;
   if (!graph) {
-    gpu_stream(stream)->enqueued++;
+    gpu_stream(stream)->enqueued += !work.is_transfer;
     gpu_begin_work(stream);
     work.run(work.arguments);
     gpu_end_work();
@@ -54,15 +81,13 @@ void otc_double_enqueue(const char *who, void *stream, otc_double_work work) {
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   gpu_require_uncaptured(__func__, stream);
-  gpu_require_no_capture(__func__);
   if (!stream) otc_double_violation("%s: the default stream cannot be captured", __func__);
-  if (mode != CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
-    otc_double_violation("%s: only the thread-local mode both guards this thread and spares others",
-                         __func__);
+  if (mode > CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_ERROR_INVALID_VALUE;
   CUgraph graph = gpu_host_memory(sizeof *graph);
-  *graph = (struct CUgraph_st){.end = &graph->first, .references = 1};
+  *graph = (struct CUgraph_st){.end = &graph->first, .references = 1, .mode = mode, .thread = &this_thread};
   stream->capture = graph;
-  captured_here = stream;
+  count_capture(graph, 1);
+  captures_begun++;
   gpu_resources[GPU_GRAPHS]++;
   return CUDA_SUCCESS;
 }
@@ -77,10 +102,11 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
   otc_double_require_stream(__func__, stream);
-  if (stream != captured_here) otc_double_violation("%s: this thread is not capturing the stream", __func__);
-  *graph = stream->capture;
+  *graph = gpu_stream(stream)->capture;
+  if (!*graph || ((*graph)->mode != CU_STREAM_CAPTURE_MODE_RELAXED && (*graph)->thread != &this_thread))
+    otc_double_violation("%s: this thread is not capturing the stream", __func__);
   stream->capture = NULL;
-  captured_here = NULL;
+  count_capture(*graph, -1);
   return CUDA_SUCCESS;
 }
 

@@ -139,20 +139,32 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream st
   return CUDA_SUCCESS;
 }
 
-/* A driver could capture this one, but the simulator's graphs hold only launches. */
-CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  gpu_require_uncaptured(__func__, stream);
-  gpu_begin_work(stream);
-  memcpy(otc_double_memory(__func__, (void *)to, bytes), otc_double_memory(__func__, (void *)from, bytes),
-         bytes);
-  gpu_end_work();
+/* These two can be. */
+typedef struct {
+  const char *who;
+  CUdeviceptr to, from; /* the second is 0 for a fill */
+  size_t bytes;
+  unsigned char value;
+} transfer;
+
+static void run_transfer(const void *enqueued) {
+  const transfer *t = enqueued;
+  void *to = otc_double_memory(t->who, (void *)t->to, t->bytes);
+  if (t->from)
+    memcpy(to, otc_double_memory(t->who, (void *)t->from, t->bytes), t->bytes);
+  else
+    memset(to, t->value, t->bytes);
+}
+
+static CUresult enqueue_transfer(CUstream stream, transfer t) {
+  gpu_enqueue(t.who, stream, (otc_double_work){run_transfer, &t, sizeof t, .is_transfer = true});
   return CUDA_SUCCESS;
 }
 
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return from ? enqueue_transfer(stream, (transfer){__func__, to, from, bytes}) : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
-  gpu_require_uncaptured(__func__, stream);
-  gpu_begin_work(stream);
-  memset(otc_double_memory(__func__, (void *)to, bytes), value, bytes);
-  gpu_end_work();
-  return CUDA_SUCCESS;
+  return enqueue_transfer(stream, (transfer){__func__, to, 0, bytes, value});
 }

@@ -17,6 +17,8 @@ static struct CUstream_st streams[MAX_STREAMS], default_stream;
 
 void otc_double_require_stream(const char *who, const void *stream) {
   otc_double_require_context(who);
+  if (!stream && otc_double_captures_blocking_stream())
+    otc_double_violation("%s: the default stream depends on a blocking stream that is being captured", who);
   if (!stream && default_stream.live) return;
   for (int i = 0; i < MAX_STREAMS; i++)
     if (stream == &streams[i] && streams[i].live) return;
@@ -52,6 +54,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
   gpu_require_uncaptured(__func__, stream);
+  gpu_require_no_capture(__func__);
   gpu_stream(stream)->waits++;
   gpu_await(&gpu_stream(stream)->behind);
   return CUDA_SUCCESS;
@@ -74,7 +77,7 @@ CUresult cuEventCreate(CUevent *event, unsigned flags) {
   return CUDA_SUCCESS;
 }
 
-/* A driver would take this during capture, but as a dependency, which has no time. */
+/* During capture a driver would take this as a fork, after which the event could not be queried or timed. */
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   gpu_require_uncaptured(__func__, stream);
   struct timespec now;
@@ -90,8 +93,10 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   if (!stream) default_stream.live = true;
-  gpu_require_uncaptured(__func__, stream);
+  otc_double_require_stream(__func__, stream);
   if (!event || flags) return CUDA_ERROR_INVALID_VALUE;
+  if (gpu_stream(stream)->capture)
+    otc_double_violation("%s: a stream that is being captured waits for work outside its capture", __func__);
   gpu_join(&gpu_stream(stream)->behind, &event->work);
   return CUDA_SUCCESS;
 }
