@@ -15,8 +15,8 @@ message(STATUS "onnx-tc: ONNX Runtime plugin ON")
 
 pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
 set(generated ${PROJECT_BINARY_DIR}/generated)
-add_library(onnxtc_ep MODULE claims.c factory.c files.c partition.c provider.c support.c view.c writer.c
-                             ${generated}/onnx.pb-c.c)
+add_library(onnxtc_ep MODULE claims.c context_nodes.c export.c factory.c files.c partition.c provider.c support.c
+                             view.c writer.c ${generated}/onnx.pb-c.c)
 add_dependencies(onnxtc_ep onnxtc) # which generates the messages
 set_target_properties(onnxtc_ep PROPERTIES C_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN
                                            LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

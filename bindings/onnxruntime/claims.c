@@ -1,10 +1,12 @@
 #include "claims.h"
 
+#include "context_nodes.h"
 #include "writer.h"
 #include <string.h>
 
 typedef struct {
   bool is_claimed;
+  bool is_context; /* one of our EPContext nodes, which is a partition by itself */
   /* The claimed nodes of one stage are a partition. Any other node runs just before its stage's partition. */
   size_t stage;
 } place;
@@ -197,13 +199,24 @@ static OrtStatus *announce(claims *c, OrtEpGraphSupportInfo *support) {
   return NULL;
 }
 
+/* Its inputs stay inputs, even those that ONNX Runtime has since found to be constant. */
+static OrtStatus *claim_context_node(claims *c, size_t position, OrtEpGraphSupportInfo *support) {
+  c->places[position].is_context = true;
+  return ort->GetEpApi()->EpGraphSupportInfo_AddNodesToFuse(support, &c->graph.nodes[position].source, 1,
+                                                            &(OrtNodeFusionOptions){OTC_EP_API_VERSION});
+}
+
 static OrtStatus *claim(claims *c, OrtEpGraphSupportInfo *support) {
   TRY(otc_ep_read_graph(&c->arena, c->source, &c->graph));
   c->places = NEW(&c->arena, place, c->graph.node_count);
   for (size_t i = 0; i < c->graph.node_count; i++) {
     const char *owner;
     TRY(ort->Node_GetEpName(c->graph.nodes[i].source, &owner));
-    if (!owner || !*owner) ask_library(c, i);
+    if (owner && *owner) continue;
+    if (otc_ep_is_context_node(&c->graph.nodes[i]))
+      TRY(claim_context_node(c, i, support));
+    else
+      ask_library(c, i);
   }
   connect_nodes(c);
   do assign_stages(c);
@@ -216,7 +229,8 @@ OrtStatus *otc_ep_claim(const OrtGraph *graph, const otc_ep_index *fused, const 
   claims c = {.source = graph, .fused = fused, .logger = logger};
   otc_ep_arena_init(&c.arena);
   OrtStatus *status = claim(&c, support);
-  for (size_t i = 0; !status && i < c.graph.node_count; i++) *leaves_nodes |= !c.places[i].is_claimed;
+  for (size_t i = 0; !status && i < c.graph.node_count; i++)
+    *leaves_nodes |= !c.places[i].is_claimed && !c.places[i].is_context;
   otc_ep_index_release(&c.edges);
   obstack_free(&c.arena, NULL);
   return status;

@@ -19,23 +19,40 @@ static uint32_t get_vendor_id(const OrtEpFactory *self) { return 0; }
 static const char *get_version(const OrtEpFactory *self) { return otc_version(); }
 static bool is_stream_aware(const OrtEpFactory *self) { return false; }
 
-/* Tensors cross in host memory, so to ONNX Runtime this is a provider on the CPU, whichever device runs. */
+static bool is_cpu(const OrtHardwareDevice *hardware) {
+  return ort->HardwareDevice_Type(hardware) == OrtHardwareDeviceType_CPU;
+}
+
+static bool is_nvidia_gpu(const OrtHardwareDevice *hardware) {
+  enum { NVIDIA = 0x10de };
+  return ort->HardwareDevice_Type(hardware) == OrtHardwareDeviceType_GPU &&
+         ort->HardwareDevice_VendorId(hardware) == NVIDIA;
+}
+
+/* One of each kind: ONNX Runtime's order of GPUs is not CUDA's, so only the option `device` picks among them.
+ * Neither has memory of its own, since tensors cross in the host's. */
 static OrtStatus *get_devices(OrtEpFactory *self, const OrtHardwareDevice *const *hardware, size_t count,
                               OrtEpDevice **devices, size_t room, size_t *found) {
+  bool (*const kinds[])(const OrtHardwareDevice *) = {is_cpu, is_nvidia_gpu};
   *found = 0;
-  for (size_t i = 0; i < count && room; i++) {
-    if (ort->HardwareDevice_Type(hardware[i]) != OrtHardwareDeviceType_CPU) continue;
-    TRY(ort->GetEpApi()->CreateEpDevice(self, hardware[i], NULL, NULL, devices));
-    *found = 1;
-    break;
+  for (size_t kind = 0; kind < sizeof kinds / sizeof *kinds && *found < room; kind++) {
+    size_t i = 0;
+    while (i < count && !kinds[kind](hardware[i])) i++;
+    if (i == count) continue;
+    TRY(ort->GetEpApi()->CreateEpDevice(self, hardware[i], NULL, NULL, &devices[*found]));
+    ++*found;
   }
   return NULL;
 }
 
+/* A policy such as PREFER_CPU gives only the CPU, and its user must not find a GPU taken. */
 static OrtStatus *create_provider(OrtEpFactory *self, const OrtHardwareDevice *const *hardware,
                                   const OrtKeyValuePairs *const *metadata, size_t count,
                                   const OrtSessionOptions *options, const OrtLogger *logger, OrtEp **out) {
-  return otc_ep_provider_create(options, logger, ((factory *)self)->fuses_once, out);
+  bool has_gpu = false;
+  for (size_t i = 0; i < count; i++) has_gpu |= is_nvidia_gpu(hardware[i]);
+  return otc_ep_provider_create(options, has_gpu ? "auto" : "cpu", logger, ((factory *)self)->fuses_once,
+                                out);
 }
 
 static void release_provider(OrtEpFactory *self, OrtEp *ep) { otc_ep_provider_free(ep); }

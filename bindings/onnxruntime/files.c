@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { ALIGNMENT = 64, NUMBER_CHARACTERS = 24 };
@@ -59,21 +60,40 @@ OrtStatus *otc_ep_store_weight(otc_ep_file *weights, otc_ep_arena *arena, const 
   return append(weights, data, bytes);
 }
 
-static OrtStatus *load_through(otc_ep_file *file, const Onnx__ModelProto *proto, otc_model **out) {
-  uint8_t *packed = malloc(onnx__model_proto__get_packed_size(proto));
-  if (!packed) return otc_ep_fail("onnx-tc: out of memory");
-  OrtStatus *status = append(file, (char *)packed, onnx__model_proto__pack(proto, packed));
-  free(packed);
-  TRY(status);
+OrtStatus *otc_ep_pack(const Onnx__ModelProto *proto, otc_ep_bytes *out) {
+  *out = (otc_ep_bytes){malloc(onnx__model_proto__get_packed_size(proto))};
+  if (!out->data) return otc_ep_fail("onnx-tc: out of memory");
+  out->size = onnx__model_proto__pack(proto, out->data);
+  return NULL;
+}
+
+OrtStatus *otc_ep_load_bytes(otc_ep_bytes bytes, otc_model **out) {
+  otc_ep_file file;
+  TRY(otc_ep_file_open(&file));
   char path[sizeof FOLDER + NUMBER_CHARACTERS];
-  snprintf(path, sizeof path, FOLDER "%d", file->descriptor);
-  return otc_ep_status(otc_model_load(path, out));
+  snprintf(path, sizeof path, FOLDER "%d", file.descriptor);
+  OrtStatus *status = append(&file, bytes.data, bytes.size);
+  if (!status) status = otc_ep_status(otc_model_load(path, out));
+  otc_ep_file_close(&file);
+  return status;
 }
 
 OrtStatus *otc_ep_load(const Onnx__ModelProto *proto, otc_model **out) {
-  otc_ep_file file;
-  TRY(otc_ep_file_open(&file));
-  OrtStatus *status = load_through(&file, proto, out);
-  otc_ep_file_close(&file);
+  otc_ep_bytes packed;
+  TRY(otc_ep_pack(proto, &packed));
+  OrtStatus *status = otc_ep_load_bytes(packed, out);
+  free(packed.data);
+  return status;
+}
+
+OrtStatus *otc_ep_read_file(const char *path, otc_ep_bytes *out) {
+  FILE *file = fopen(path, "rbe");
+  struct stat about;
+  *out = (otc_ep_bytes){0};
+  if (file && fstat(fileno(file), &about) == 0)
+    *out = (otc_ep_bytes){malloc((size_t)about.st_size), (size_t)about.st_size};
+  bool is_whole = out->data && fread(out->data, 1, out->size, file) == out->size;
+  OrtStatus *status = is_whole ? NULL : otc_ep_fail("onnx-tc: cannot read %s: %m", path);
+  if (file) fclose(file);
   return status;
 }

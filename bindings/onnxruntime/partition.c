@@ -9,6 +9,7 @@ enum { MAX_RANK = 64 };
 typedef struct worker {
   struct worker *next;
   otc_session *session;
+  otc_ep_positions positions;
   int64_t most_elements; /* of all inputs, in any run so far */
   bool plans_by_running;
 } worker;
@@ -16,6 +17,7 @@ typedef struct worker {
 typedef struct {
   OrtNodeComputeInfo base;
   otc_model *model;
+  otc_ep_positions positions;
   const otc_options *options;
   pthread_mutex_t lock;
   worker *idle;
@@ -37,7 +39,7 @@ static OrtStatus *read_shape(const OrtTensorTypeAndShapeInfo *info, DLTensor *te
   return ort->GetDimensions(info, tensor->shape, rank);
 }
 
-/* ONNX Runtime has checked its type, which is the port's. */
+/* ONNX Runtime has checked its type, which is the port's unless an EPContext node has another's bundle. */
 static OrtStatus *bind_input(otc_session *session, const otc_port *port, const OrtValue *value,
                              int64_t *elements) {
   int64_t shape[MAX_RANK];
@@ -48,6 +50,10 @@ static OrtStatus *bind_input(otc_session *session, const otc_port *port, const O
   ort->ReleaseTensorTypeAndShapeInfo(info);
   TRY(status);
   TRY(ort->GetTensorData(value, (const void **)&tensor.data));
+  size_t bytes;
+  TRY(ort->GetTensorSizeInBytes(value, &bytes));
+  if (bytes != (size_t)element_count(&tensor) * port->type.bits / 8)
+    return otc_ep_fail("onnx-tc: input '%s' is not %s", port->name, otc_type_name(port->type));
   *elements += element_count(&tensor);
   return otc_ep_status(otc_session_bind(session, port->name, &tensor));
 }
@@ -68,17 +74,19 @@ static OrtStatus *allocate_output(OrtKernelContext *context, size_t index, const
 /* ---- A run ---- */
 
 /* The session has planned, so the steps can write to ONNX Runtime's tensors. */
-static OrtStatus *run_in_place(const otc_model *model, otc_session *session, OrtKernelContext *context) {
+static OrtStatus *run_in_place(const otc_model *model, otc_session *session, const size_t *positions,
+                               OrtKernelContext *context) {
   const otc_port *port;
   for (size_t i = 0; (port = otc_model_output(model, i)); i++) {
     DLTensor output = *otc_session_output(session, i);
-    TRY(allocate_output(context, i, port, &output));
+    TRY(allocate_output(context, positions[i], port, &output));
     TRY(otc_ep_status(otc_session_bind_output(session, port->name, &output)));
   }
   return otc_ep_status(otc_session_run(session));
 }
 
-static OrtStatus *run_and_copy(const otc_model *model, otc_session *session, OrtKernelContext *context) {
+static OrtStatus *run_and_copy(const otc_model *model, otc_session *session, const size_t *positions,
+                               OrtKernelContext *context) {
   const otc_port *port;
   for (size_t i = 0; (port = otc_model_output(model, i)); i++)
     TRY(otc_ep_status(otc_session_bind_output(session, port->name, NULL)));
@@ -86,7 +94,7 @@ static OrtStatus *run_and_copy(const otc_model *model, otc_session *session, Ort
   for (size_t i = 0; (port = otc_model_output(model, i)); i++) {
     const DLTensor *result = otc_session_output(session, i);
     DLTensor output = *result;
-    TRY(allocate_output(context, i, port, &output));
+    TRY(allocate_output(context, positions[i], port, &output));
     size_t bytes = (size_t)element_count(result) * result->dtype.bits / 8;
     if (bytes) memcpy(output.data, (char *)result->data + result->byte_offset, bytes);
   }
@@ -107,7 +115,7 @@ static OrtStatus *run(const otc_model *model, worker *w, OrtKernelContext *conte
   int64_t elements = 0;
   for (size_t i = 0; (port = otc_model_input(model, i)); i++) {
     const OrtValue *value;
-    TRY(ort->KernelContext_GetInput(context, i, &value));
+    TRY(ort->KernelContext_GetInput(context, w->positions.inputs[i], &value));
     TRY(bind_input(w->session, port, value, &elements));
   }
   if (!w->plans_by_running) {
@@ -115,7 +123,8 @@ static OrtStatus *run(const otc_model *model, worker *w, OrtKernelContext *conte
     w->plans_by_running = planned_by_running(w->session, elements > w->most_elements);
     if (elements > w->most_elements) w->most_elements = elements;
   }
-  return (w->plans_by_running ? run_and_copy : run_in_place)(model, w->session, context);
+  return (w->plans_by_running ? run_and_copy : run_in_place)(model, w->session, w->positions.outputs,
+                                                             context);
 }
 
 /* ---- Workers ---- */
@@ -131,7 +140,7 @@ static OrtStatus *create_worker(const partition *p, worker **out) {
     otc_session_free(session);
     return otc_ep_fail("onnx-tc: out of memory");
   }
-  **out = (worker){.session = session, .most_elements = -1};
+  **out = (worker){.session = session, .positions = p->positions, .most_elements = -1};
   return NULL;
 }
 
@@ -159,8 +168,8 @@ static OrtStatus *create_state(OrtNodeComputeInfo *info, OrtNodeComputeContext *
 
 static void release_state(OrtNodeComputeInfo *info, void *state) { (void)info, (void)state; }
 
-OrtStatus *otc_ep_partition_create(otc_model *model, const otc_options *options, const OrtLogger *logger,
-                                   OrtNodeComputeInfo **out) {
+OrtStatus *otc_ep_partition_create(otc_model *model, otc_ep_positions positions, const otc_options *options,
+                                   const OrtLogger *logger, OrtNodeComputeInfo **out) {
   partition *p = malloc(sizeof *p);
   if (!p) {
     otc_model_free(model);
@@ -168,6 +177,7 @@ OrtStatus *otc_ep_partition_create(otc_model *model, const otc_options *options,
   }
   *p = (partition){{OTC_EP_API_VERSION, create_state, compute, release_state},
                    model,
+                   positions,
                    options,
                    .lock = PTHREAD_MUTEX_INITIALIZER};
   /* Now, so that a missing device stops the session from being created. */

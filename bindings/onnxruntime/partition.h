@@ -4,10 +4,14 @@
 
 #include "support.h"
 
-/* Takes the model, also if it fails. Its ports are the node's, in order. `options` must outlive the result.
- */
-OrtStatus *otc_ep_partition_create(otc_model *model, const otc_options *options, const OrtLogger *logger,
-                                   OrtNodeComputeInfo **out);
+/* For each of the model's ports, its position among the node's. */
+typedef struct {
+  const size_t *inputs, *outputs;
+} otc_ep_positions;
+
+/* Takes the model, also if it fails. The positions and `options` must outlive the result. */
+OrtStatus *otc_ep_partition_create(otc_model *model, otc_ep_positions positions, const otc_options *options,
+                                   const OrtLogger *logger, OrtNodeComputeInfo **out);
 void otc_ep_partition_free(OrtNodeComputeInfo *info);
 
 #endif

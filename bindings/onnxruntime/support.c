@@ -51,6 +51,15 @@ char *otc_ep_text(otc_ep_arena *arena, const char *text) {
   return memcpy(otc_ep_zeroed(arena, bytes), text, bytes);
 }
 
+char *otc_ep_printf(otc_ep_arena *arena, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  char *text = format_text(format, arguments), *kept = otc_ep_text(arena, text);
+  va_end(arguments);
+  free(text);
+  return kept;
+}
+
 void *otc_ep_grow(otc_ep_arena *arena, void *items, size_t count, size_t size) {
   if (!count) return otc_ep_zeroed(arena, size);
   if (count & (count - 1)) return items; /* capacities are powers of two */

@@ -35,6 +35,7 @@ typedef struct obstack otc_ep_arena;
 void otc_ep_arena_init(otc_ep_arena *arena);
 void *otc_ep_zeroed(otc_ep_arena *arena, size_t bytes);
 char *otc_ep_text(otc_ep_arena *arena, const char *text);
+__attribute__((format(printf, 2, 3))) char *otc_ep_printf(otc_ep_arena *arena, const char *format, ...);
 void *otc_ep_grow(otc_ep_arena *arena, void *items, size_t count, size_t size);
 #define NEW(arena, type, count) ((type *)otc_ep_zeroed(arena, (count) * sizeof(type)))
 #define PUSH(arena, items, count, item)                                                                      \

@@ -48,3 +48,15 @@ OrtStatus *otc_ep_read_graph(otc_ep_arena *arena, const OrtGraph *source, otc_ep
   for (size_t i = 0; i < out->node_count; i++) TRY(otc_ep_read_node(arena, nodes[i], &out->nodes[i]));
   return NULL;
 }
+
+OrtStatus *otc_ep_read_shape(otc_ep_arena *arena, const otc_ep_value *tensor, otc_ep_shape *out) {
+  const OrtTypeInfo *type;
+  const OrtTensorTypeAndShapeInfo *info;
+  TRY(ort->GetValueInfoTypeInfo(tensor->info, &type));
+  TRY(ort->CastTypeInfoToTensorInfo(type, &info));
+  TRY(ort->GetDimensionsCount(info, &out->rank));
+  out->sizes = NEW(arena, int64_t, out->rank + 1);
+  out->names = NEW(arena, const char *, out->rank + 1);
+  TRY(ort->GetDimensions(info, out->sizes, out->rank));
+  return ort->GetSymbolicDimensions(info, out->names, out->rank);
+}

@@ -59,7 +59,12 @@ static OrtStatus *write_tensor(const writer *w, const OrtValue *value, Onnx__Ten
   TRY(ort->GetTensorSizeInBytes(value, &bytes));
   if (!bytes) return NULL;
   TRY(ort->GetTensorData(value, &data));
-  return otc_ep_store_weight(w->weights, w->arena, data, bytes, out);
+  if (!w->is_self_contained) return otc_ep_store_weight(w->weights, w->arena, data, bytes, out);
+  if (bytes > INT32_MAX / 2)
+    return otc_ep_fail("onnx-tc: a tensor of %zu bytes is too large for a model", bytes);
+  out->has_raw_data = true;
+  out->raw_data = (ProtobufCBinaryData){bytes, memcpy(otc_ep_zeroed(w->arena, bytes), data, bytes)};
+  return NULL;
 }
 
 static void add_initializer(const writer *w, scope *s, Onnx__TensorProto *tensor) {
@@ -283,6 +288,23 @@ static OrtStatus *write_graph(const writer *w, const otc_ep_graph *graph, bool w
   return status;
 }
 
+/* A fixed size stays undeclared: it is only ONNX Runtime's inference, to which the library would hold a run.
+ */
+static OrtStatus *name_sizes(const writer *w, const otc_ep_value *input, Onnx__TypeProto__Tensor *type) {
+  otc_ep_shape declared;
+  TRY(otc_ep_read_shape(w->arena, input, &declared));
+  if (declared.rank) type->shape = MESSAGE(TensorShapeProto, tensor_shape_proto);
+  for (size_t axis = 0; axis < declared.rank; axis++) {
+    Onnx__TensorShapeProto__Dimension *dim =
+        MESSAGE(TensorShapeProto__Dimension, tensor_shape_proto__dimension);
+    PUSH(w->arena, type->shape->dim, type->shape->n_dim, dim);
+    if (declared.sizes[axis] >= 0 || !*declared.names[axis]) continue;
+    dim->value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
+    dim->dim_param = otc_ep_text(w->arena, declared.names[axis]);
+  }
+  return NULL;
+}
+
 static OrtStatus *write_opsets(const writer *w, const OrtGraph *source, Onnx__ModelProto *model) {
   size_t count;
   TRY(ort->Graph_GetNumOperatorSets(source, &count));
@@ -306,5 +328,8 @@ OrtStatus *otc_ep_write_model(const writer *w, const OrtGraph *source, const otc
   TRY(ort->Graph_GetOnnxIRVersion(source, &model->ir_version));
   TRY(write_opsets(w, source, model));
   /* The library holds an input to its declared shape, which between two nodes is only a hint. */
-  return write_graph(w, part, !w->weights, &model->graph);
+  TRY(write_graph(w, part, !w->weights, &model->graph));
+  for (size_t i = 0; w->names_sizes && i < model->graph->n_input; i++)
+    TRY(name_sizes(w, &part->inputs.at[i], model->graph->input[i]->type->tensor_type));
+  return NULL;
 }

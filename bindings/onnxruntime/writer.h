@@ -11,6 +11,9 @@ typedef struct {
    * empty, and its ports have their shapes. */
   otc_ep_file *weights;
   const otc_ep_index *fused; /* the Onnx__GraphProto of each node that we have made, by its name */
+  bool is_self_contained;    /* its weights are in the model, and not in that file */
+  bool
+      names_sizes; /* its inputs declare their ranks and the names of dynamic sizes, for ranges to refer to */
 } otc_ep_writer;
 
 /* `source` is the graph that the nodes of `part` are in. */

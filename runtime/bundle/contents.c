@@ -162,6 +162,7 @@ otc_status otc_inherit_options(const otc_bundle *bundle, otc_options *options) {
   if (!options->precision) options->precision = manifest->precision;
   options->no_fuse |= manifest->no_fuse;
   options->finite_math |= manifest->finite_math;
+  options->exact_outputs |= manifest->exact_outputs;
   if (manifest->rounded && strcmp(options->precision, manifest->precision) != 0)
     return otc_fail(
         "the bundle holds its weights rounded for the precision %s; for %s, export the model again",

@@ -46,6 +46,7 @@ static otc_status agree_on_options(otc_export *e, const otc_engine *engine) {
     manifest->no_fuse = engine->no_fuse;
     manifest->finite_math = engine->target.finite_math;
   }
+  manifest->exact_outputs = engine->exact_outputs && (!manifest->n_targets || manifest->exact_outputs);
   if (strcmp(manifest->precision, engine->precision) == 0 && manifest->no_fuse == engine->no_fuse &&
       manifest->finite_math == engine->target.finite_math)
     return OTC_OK;

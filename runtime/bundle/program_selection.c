@@ -15,8 +15,8 @@
 
 static bool has_options(const otc_engine *engine) {
   const Otcb__Manifest *manifest = engine->bundle->manifest;
-  return !engine->mappings && !engine->exact_outputs && engine->no_fuse == manifest->no_fuse &&
-         (engine->target.finite_math || !manifest->finite_math) &&
+  return !engine->mappings && (!engine->exact_outputs || manifest->exact_outputs) &&
+         engine->no_fuse == manifest->no_fuse && (engine->target.finite_math || !manifest->finite_math) &&
          (!engine->target.gpu || strcmp(engine->precision, manifest->precision) == 0);
 }
 

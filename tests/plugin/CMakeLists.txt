@@ -1,4 +1,4 @@
-foreach(subject claims control_flow library runs)
+foreach(subject claims context_models control_flow library runs)
   if(NOT TARGET onnxtc_ep OR OTC_SANITIZE)
     otc_skipped_test(plugin_${subject} "the plugin is not built, or Python cannot load a sanitised one")
     continue()

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -33,7 +34,8 @@ def test_options_reach_the_library(capfd):
         ({"precision": "fp7"}, "onnx-tc: .*'fp7'"),
         ({"threads": "2x"}, "threads takes a count, not '2x'"),
         ({"threads": "-1"}, "threads takes a count, not '-1'"),
-        ({"thread": "2"}, "no option 'thread'; expected device, precision or threads"),
+        ({"thread": "2"}, "no option 'thread'; expected device, precision, threads, enable_cuda_graph or"),
+        ({"enable_cuda_graph": "no"}, "enable_cuda_graph takes 0 or 1, not 'no'"),
     ],
 )
 def test_bad_option_is_an_error(options, message):
@@ -74,3 +76,18 @@ for _ in range(2):
 def test_on_the_simulated_gpu():
     script = 'assert agrees(SOURCE, *[{"x": floats(3, seed=i)} for i in range(4)], device="cuda") == (1, [])'
     in_a_process(script, os.environ["SIMULATE_GPU"])
+
+
+@pytest.mark.skipif("SIMULATE_GPU" not in os.environ, reason="the simulator is not built")
+@pytest.mark.skipif(VERSION < (1, 24), reason="it loses its own libraries under the simulator's sanitiser")
+def test_prefer_cpu_leaves_a_gpu_alone(capfd):
+    script = """
+provider.devices(PLUGIN)
+options = ort.SessionOptions()
+options.log_severity_level = 1
+options.set_provider_selection_policy(ort.OrtExecutionProviderDevicePolicy.PREFER_CPU)
+ort.InferenceSession(SOURCE, options)
+session(SOURCE, log_level=1, device="auto")
+"""
+    in_a_process(script, os.environ["SIMULATE_GPU"])
+    assert re.findall(r"runs a partition on (\S+)", capfd.readouterr().err) == ["cpu", "cuda:0"]
