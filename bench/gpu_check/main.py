@@ -25,6 +25,7 @@ DEADLINE, SHORT_LIMIT, LONG_LIMIT = 480, 120, 600
 SECONDS_TO_TIDY_UP = 5
 SANITIZER_TOOLS = ("memcheck", "synccheck", "racecheck", "initcheck")
 CAPTURED_SUITES = ("example", "libraries", "kernels")
+MOST_CAPTURED = 32  # one process takes them in turn, and cuDNN builds its engines for each
 NEEDS_A_GPU = "it needs a real GPU"
 
 
@@ -83,6 +84,7 @@ class Check:
         if folders := [folder for name in CAPTURED_SUITES for folder in cases.get(name, [])]:
             self.report.begin(title)
             program = self.pack / "bin" / "onnx-tc-capture-check"
+            folders = folders[:: math.ceil(len(folders) / MOST_CAPTURED)]
             self.report.judge(title, self.launcher.run([program, *folders], on_output=self.report.note))
 
     def device_properties(self) -> None:

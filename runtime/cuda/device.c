@@ -97,7 +97,7 @@ static otc_status upload(otc_device *device, void *to, const void *from, size_t 
   if (!bytes) return OTC_OK;
   if (!device->in_callers_graph) return upload_now(gpu, to, from, bytes);
   /* A captured upload would read `from` in each replay, long after it has gone. */
-  void *kept;
+  void *kept = NULL;
   OTC_TRY(alloc(device, bytes, &kept));
   OTC_PUSH(&gpu->arena, gpu->captured_uploads, kept);
   OTC_TRY(upload_now(gpu, kept, from, bytes));

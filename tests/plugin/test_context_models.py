@@ -98,7 +98,7 @@ def test_partitions_around_a_node_that_is_left_keep_their_ports_and_exact_values
 
 
 def test_control_flow_that_is_left_stays_as_it_was(tmp_path):
-    text = """g (float[3] x, bool c) => (float[3] y) {
+    text = """g (float[3] x, bool c) => (float[3] y, float[3] r) {
         r = Relu(x)
         y = If(c) <then_branch = a () => (float[3] t) { f = ai.onnx.ml.Binarizer(r)  t = Neg(f) },
                    else_branch = b () => (float[3] e) { e = Add(r, r) }>
@@ -106,7 +106,7 @@ def test_control_flow_that_is_left_stays_as_it_was(tmp_path):
     save(model(text), tmp_path / "saved.onnx", device="ref")
     session = open_session(tmp_path / "saved.onnx", device="ref")
     for condition, expected in [(True, [-1, 0, -1]), (False, [2, 0, 6])]:
-        (y,) = session.run(None, {"x": np.float32([1, -2, 3]), "c": np.array(condition)})
+        (y,) = session.run(["y"], {"x": np.float32([1, -2, 3]), "c": np.array(condition)})
         np.testing.assert_array_equal(y, expected)
 
 

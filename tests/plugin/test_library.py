@@ -74,7 +74,13 @@ for _ in range(2):
 @pytest.mark.skipif("SIMULATE_GPU" not in os.environ, reason="the simulator is not built")
 @pytest.mark.skipif(VERSION < (1, 24), reason="it loses its own libraries under the simulator's sanitiser")
 def test_on_the_simulated_gpu():
-    script = 'assert agrees(SOURCE, *[{"x": floats(3, seed=i)} for i in range(4)], device="cuda") == (1, [])'
+    script = """
+import ctypes
+feeds = [{"x": floats(3, seed=i)} for i in range(4)]
+for graphs, options in enumerate([{"enable_cuda_graph": "0"}, {}]):
+    assert agrees(SOURCE, *feeds, device="cuda", **options) == (1, [])
+    assert ctypes.CDLL("libcuda.so.1").otc_double_captures_begun() == graphs
+"""
     in_a_process(script, os.environ["SIMULATE_GPU"])
 
 

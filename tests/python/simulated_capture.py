@@ -1,5 +1,5 @@
 """Runs that go into the caller's CUDA graph. test_gpu.py runs this file under the simulator, which ends the
-process at any call that CUDA forbids during a capture, and at any replay whose memory or kernels have gone."""
+process at any call that CUDA forbids during a capture, and at a replay whose memory has gone."""
 
 import gc
 import os
@@ -12,6 +12,7 @@ import onnx_tc
 import pytest
 from cuda_tensor import CudaTensor, open_gpu
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx_tc import _core
 
 GLOBAL_MODE = 0  # as in torch.cuda.graph
 SOURCE = """
@@ -152,6 +153,31 @@ def test_a_loop_of_known_length(gpu, session_of):
         graph.replay()
         for name, expected in loop_of(values).items():
             assert_array_equal(out[name].numpy(), expected)
+
+
+@pytest.mark.parametrize("name", ["layer", "loop"])
+def test_outputs_that_are_allocated_during_the_capture(gpu, session_of, name):
+    """As for PyTorch, whose CPU build cannot make such tensors."""
+    x = np.float32([1, 2, 3, 4]) if name == "loop" else floats(12, 8)
+    expected = list(loop_of(x).values()) if name == "loop" else [-np.exp(x) @ W]
+    session, graph = session_of(name), Graph(gpu)
+    tensors = on_gpu(gpu, x=x) | (on_gpu(gpu, w=W) if name == "layer" else {})
+    pool = [CudaTensor(gpu, 0 * array) for array in 2 * expected]
+
+    def allocate(_):
+        tensor = pool.pop(0)
+        return tensor, tensor.__dlpack__(stream=graph.stream)
+
+    def run():
+        feeds = {key: tensor.__dlpack__(stream=graph.stream) for key, tensor in tensors.items()}
+        return _core.run(session._handle, feeds, None, allocate, graph.stream)
+
+    run()
+    with graph.capture():
+        results = run()
+    graph.replay()
+    for result, array in zip(results, expected, strict=True):
+        assert_allclose(result.numpy(), array, rtol=1e-5, atol=1e-5)
 
 
 def test_a_wait_reports_an_index_that_a_replay_found_out_of_range(gpu, session_of):

@@ -26,7 +26,8 @@ CAPTURED_MODELS = {
     }""",
     "loop": """g (float[4] x) => (float[4] y, float[80,4] all) {
         count = Constant<value = int64 {80}>()
-        y, all = Loop(count, , x) <body = b (int64 i, bool go, float[4] s) => (bool on, float[4] t, float[4] u) {
+        y, all = Loop(count, , x) <body = b (int64 i, bool go, float[4] s)
+            => (bool on, float[4] t, float[4] u) {
             on = Identity(go)  f = Cast<to = 1>(i)  t = Add(s, f)  u = Neg(t)
         }>
     }""",
