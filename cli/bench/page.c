@@ -34,7 +34,8 @@ static void write_summary(FILE *file, const json_t *results) {
     write_name(file, "<dd>", json_string_value(line), "</dd>\n");
   }
   json_decref(lines);
-  write_name(file, "<dt>device</dt><dd>", detail, "</dd>\n</dl>\n");
+  if (strchr(detail, ';')) write_name(file, "<dt>device</dt><dd>", detail, "</dd>\n");
+  fputs("</dl>\n", file);
 }
 
 static void write_figures(FILE *file, size_t index, const json_t *step) {
