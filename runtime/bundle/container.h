@@ -4,7 +4,7 @@
 #include "bundle.pb-c.h"
 #include "graph/onnx/storage.h"
 
-enum { OTC_BUNDLE_FORMAT = 2 };
+enum { OTC_BUNDLE_FORMAT = 3 };
 
 bool otc_has_bundle_magic(otc_file_span file);
 /* Checks every byte of the file. Free the result with otcb__manifest__free_unpacked. */

@@ -125,6 +125,17 @@ static void show_small_types(const otc_model *model, const otc_bundle_case *c) {
   }
 }
 
+/* Format 2 divides sorts, scatters and selections between the host and the kernels in another way. Its
+ * programs would not fit those that are compiled now, so none of such a model's is used. */
+static bool has_outdated_host_steps(const Otcb__Manifest *manifest) {
+  for (size_t t = 0; manifest->format == 2 && t < manifest->n_targets; t++)
+    for (size_t i = 0; i < manifest->targets[t]->n_programs; i++) {
+      const Otcb__Exit *end = manifest->targets[t]->programs[i]->exit;
+      if (end && *end->host_step) return true;
+    }
+  return false;
+}
+
 otc_status otc_bundle_list_programs(const otc_model *model) {
   otc_bundle *bundle = model->shared->bundle;
   if (!bundle) return OTC_OK;
@@ -134,6 +145,7 @@ otc_status otc_bundle_list_programs(const otc_model *model) {
     const Otcb__Program *migrated = otc_migrate_case(&bundle->arena, model, c->message);
     if (migrated) OTC_PUSH(&bundle->arena, bundle->programs, {c->target, migrated});
   }
+  if (has_outdated_host_steps(bundle->manifest)) return OTC_OK;
   for (size_t t = 0; t < bundle->manifest->n_targets; t++) {
     const Otcb__Target *target = bundle->manifest->targets[t];
     for (size_t i = 0; i < target->n_programs; i++)

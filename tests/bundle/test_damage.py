@@ -49,7 +49,7 @@ def test_a_file_that_is_too_short_or_too_long(copy):
 
 
 def test_a_newer_format(copy):
-    rewrite_manifest(copy, lambda manifest: manifest.replace(b"\x08\x02", b"\x08\x63", 1))
+    rewrite_manifest(copy, lambda manifest: manifest.replace(b"\x08\x03", b"\x08\x63", 1))
     assert "the newer format 99, from onnx-tc" in refusal("run", copy)
 
 

@@ -1,6 +1,6 @@
 """A bundle of each released format opens and runs, for good. Never export these files again.
 
-Each holds bundles.network() for a batch of 2, for x86-64, sm_80 and sm_90. control_flow_2.otc holds
+Each holds bundles.network() for a batch of 2, for x86-64, sm_80 and sm_90. Each control_flow file holds
 bundles.CONTROL_FLOW for n=1:30 and x86-64, and so fixes how tensors, nodes, bodies and steps are numbered.
 """
 
@@ -28,7 +28,7 @@ needs_its_cpu = pytest.mark.skipif(
 )
 
 
-@pytest.fixture(params=["format_1", "format_2"])
+@pytest.fixture(params=["format_1", "format_2", "format_3"])
 def bundle(request):
     return HERE / f"{request.param}.otc"
 
@@ -37,8 +37,16 @@ def bundle(request):
 @pytest.mark.parametrize(("rows", "shift"), [(1, 9), (7, 0.5), (30, -0.5)])
 def test_stored_segments_run_with_no_compiler(tmp_path, rows, shift):
     inputs = control_flow_inputs(rows, shift)
-    run = Run(tmp_path, HERE / "control_flow_2.otc", inputs, env=NO_COMPILER)
+    run = Run(tmp_path, HERE / "control_flow_3.otc", inputs, env=NO_COMPILER)
     assert run.notices == ""
+    run.assert_close_to(expected_of(with_weights(CONTROL_FLOW, w=(8, 8)), inputs))
+
+
+@pytest.mark.parametrize("environment", [{}, NO_COMPILER])
+@pytest.mark.parametrize(("rows", "shift"), [(1, 9), (7, 0.5), (30, -0.5)])
+def test_the_host_steps_of_format_2_are_planned_anew(tmp_path, rows, shift, environment):
+    inputs = control_flow_inputs(rows, shift)
+    run = Run(tmp_path, HERE / "control_flow_2.otc", inputs, env=environment)
     run.assert_close_to(expected_of(with_weights(CONTROL_FLOW, w=(8, 8)), inputs))
 
 

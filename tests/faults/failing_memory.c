@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 /* Above an arena's blocks and a kernel's source, and below the tensors of the models that are used here. */
-enum { TENSOR_BYTES = 66000 };
+enum { TENSOR_BYTES = 132000 };
 
 static bool is_refused(const char *function, size_t bytes) {
   if (bytes < TENSOR_BYTES || !must_fail("memory", (fault){function, "memory"})) return false;

@@ -15,7 +15,7 @@ TEST_PROGRAMS = Path(os.environ["TEST_PROGRAMS"])
 SIMULATE_GPU = os.environ.get("SIMULATE_GPU")
 IN_FULL = os.environ.get("FAULTS_IN_FULL") == "1"
 # So many floats are a tensor to failing_memory.c.
-LARGE = 17000
+LARGE = 34000
 
 random = np.random.default_rng(1)
 

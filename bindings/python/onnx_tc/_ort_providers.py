@@ -25,7 +25,6 @@ SPEED_OPTIONS = {
         "cudnn_conv_algo_search",
         "cudnn_conv_use_max_workspace",
         "do_copy_in_default_stream",
-        "enable_cuda_graph",
         "has_user_compute_stream",
         "prefer_nhwc",
         "tunable_op_enable",
@@ -33,7 +32,7 @@ SPEED_OPTIONS = {
         "use_ep_level_unified_stream",
     },
 }
-GPU_OPTIONS = {"device_id", "use_tf32", "user_compute_stream"}
+GPU_OPTIONS = {"device_id", "enable_cuda_graph", "use_tf32", "user_compute_stream"}
 
 
 class Provider(NamedTuple):
@@ -45,9 +44,13 @@ class Provider(NamedTuple):
         known = SESSION_KEYWORDS | SPEED_OPTIONS[self.name] | (GPU_OPTIONS if self.name == CUDA else set())
         if unknown := sorted(self.options.keys() - known):
             raise Error(f"the option '{unknown[0]}' of {self.name} is not supported")
-        keywords = {"device": "cpu" if self.name == CPU else f"cuda:{self.options.get('device_id', 0)}"}
+        keywords: dict[str, Any] = {
+            "device": "cpu" if self.name == CPU else f"cuda:{self.options.get('device_id', 0)}"
+        }
         if "use_tf32" in self.options:
             keywords["precision"] = "tf32" if self._flag("use_tf32") else "fp32"
+        if "enable_cuda_graph" in self.options:
+            keywords["no_cuda_graphs"] = not self._flag("enable_cuda_graph")
         return keywords | {key: self.options[key] for key in SESSION_KEYWORDS & self.options.keys()}
 
     def stream(self) -> int | None:
