@@ -214,7 +214,8 @@ PROGRAMS = {
           rows = SplitToSequence<keepdims = 0>(x)
           n = SequenceLength(rows)
           none = SequenceEmpty()
-          all = Loop(n, "", none) <body = b (int64 i, bool c, seq(float[3]) p) => (bool d, seq(float[3]) q) {
+          all = Loop(n, "", none) <body = b (int64 i, bool c, seq(float[3]) p)
+              => (bool d, seq(float[3]) q) {
             d = Identity(c)
             row = SequenceAt(rows, i)
             e = Exp(row)
@@ -373,9 +374,11 @@ PROGRAMS = {
         (f32(2, 3), np.float32(-0.3)),
     ),
     "loop_in_batches": Program(
-        """g (int64 n, float[100,5] x, float[5] a) => (float[5] y, float[5] z, float[5] same, float[?,5] all) {
+        """g (int64 n, float[100,5] x, float[5] a)
+            => (float[5] y, float[5] z, float[5] same, float[?,5] all) {
           b = Neg(a)
-          y, z, same, all = Loop(n, "", a, b, a) <body = l (int64 i, bool c, float[5] p, float[5] q, float[5] k)
+          y, z, same, all = Loop(n, "", a, b, a)
+            <body = l (int64 i, bool c, float[5] p, float[5] q, float[5] k)
               => (bool d, float[5] r, float[5] s, float[5] kept, float[5] t) {
             d = Identity(c)
             row = Gather(x, i)
@@ -412,7 +415,8 @@ PROGRAMS = {
     "many_parts_of_unknown_length": Program(
         "g (float[10,30] x) => (int64[1,?] y) {\n"
         + "".join(
-            f"i{k} = Constant<value_int = {k}>() r{k} = Gather(x, i{k}) p{k} = Relu(r{k}) n{k} = NonZero(p{k})\n"
+            f"i{k} = Constant<value_int = {k}>() r{k} = Gather(x, i{k}) "
+            f"p{k} = Relu(r{k}) n{k} = NonZero(p{k})\n"
             for k in range(10)
         )
         + f"y = Concat<axis = 1>({', '.join(f'n{k}' for k in range(10))}) }}",

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from random_graphs.oracle import QUANTISED, FLOATS, HALVES, NoOracle, model_of, results
+from random_graphs.oracle import FLOATS, HALVES, QUANTISED, NoOracle, model_of, results
 
 MAX_ELEMENTS = 60000
 ROUNDING = dict(zip(FLOATS, [5e-4, 4e-3, 5e-7, 1e-15], strict=True))
@@ -20,6 +20,7 @@ MARGIN = 8  # between a shadow's error and the tolerance
 MOVES = {"Transpose", "Reshape", "Unsqueeze", "Slice", "Pad", "Concat", "Tile", "Expand", "Trilu", "Where"}
 MOVES |= {"Gather", "GatherElements"}
 SELECTIONS = {"Neg", "Abs", "Relu", "Max", "Min", "Clip", "ReduceMax", "ReduceMin", "MaxPool", "Cast"}
+SELECTIONS |= {"TopK"}
 JUMPS = {"Floor", "Ceil", "Round", "Sign", "Mod"}
 WRAPPING = MOVES | {"Add", "Sub", "Mul", "Neg", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot"}
 SUMS = {"ReduceSum", "ReduceMean", "CumSum", "MatMul", "Gemm", "Conv"}
@@ -48,6 +49,10 @@ def as_value(operand, dtype):
     return Value(
         np.array(operand, np.int64) if isinstance(operand, list) else np.array(operand).astype(dtype)
     )
+
+
+def outputs_of(op, name):
+    return [name, f"{name}_indices"] if op == "TopK" else [name]
 
 
 def result_type(op, operands, attributes, computed):
@@ -95,7 +100,7 @@ def apply(op, operands, attributes, rng):
     if inherited:
         feeds.append({n: x.shadow if x.tolerance else x.array for n, x in zip(names, operands, strict=True)})
     stand_in = {"to": onnx.TensorProto.DOUBLE} if attributes.get("to") == onnx.TensorProto.BFLOAT16 else {}
-    node = helper.make_node(op, names, ["y"], **attributes | stand_in)
+    node = helper.make_node(op, names, outputs_of(op, "y"), **attributes | stand_in)
     computed = results(node, *feeds, wrapping=op in WRAPPING)
     dtype = result_type(op, operands, attributes, computed[0])
     value = Value(computed[0].astype(dtype), op=op, operands=operands, attributes=attributes)
@@ -140,7 +145,7 @@ class Graph:
     def model(self):
         names = {value: f"v{i}" for i, value in enumerate(self.values())}
         nodes = [
-            helper.make_node(v.op, [names[x] for x in v.operands], [names[v]], **v.attributes)
+            helper.make_node(v.op, [names[x] for x in v.operands], outputs_of(v.op, names[v]), **v.attributes)
             for v in self.nodes()
         ]
         feeds = {name: v.array for v, name in names.items() if v.fed or v in self.cuts}

@@ -191,6 +191,20 @@ class Step:
             "GatherElements", x, self.indices(x.shape[axis], resized(x, axis, self.pick(SIZES))), axis=axis
         )
 
+    def scatter(self, x):
+        """ONNX Runtime's maximum drops a NaN."""
+        axis = self.axis(x)
+        shape = resized(x, axis, self.pick(SIZES))
+        indices, updates = self.indices(x.shape[axis], shape), self.fresh(shape, x.dtype)
+        sums = ["add", "max"] if x.real and is_finite(x.array) and is_finite(updates.array) else []
+        return self("ScatterElements", x, indices, updates, axis=axis, reduction=self.pick(["none", *sums]))
+
+    def top_k(self, x):
+        """Only the values, since a rounding can change their order."""
+        axis = self.axis(x)
+        self.require(x.array.size and is_finite(x.array))
+        return self("TopK", x, [self.integer(1, x.shape[axis])], axis=axis, largest=self.integer(0, 1))
+
     def look_up(self, x):
         """With indices that the graph computes."""
         self.require(x.dtype in (np.int32, np.int64))
@@ -448,6 +462,7 @@ RARE = words("divide clip compare cast cast where where expand slice slice pad c
 RARE += words(
     "gather gather_elements look_up arg_extreme cumulative softmax norm matmul matmul pool conv conv"
 )
+RARE += words("scatter top_k")
 RARE += words("fused_product fused_product fused_product attention attention attention stencils")
 RARE += words("integer_matmul integer_matmul integer_conv integer_conv dequantised_product")
 STEPS = [getattr(Step, name) for name in 3 * COMMON + RARE]
