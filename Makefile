@@ -19,7 +19,7 @@ export CMAKE_FLAGS
 export CMAKE_GENERATOR ?= Ninja
 CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 
-.PHONY: build run install package wheel test fuzz lint operators clean help
+.PHONY: build run install package wheel test test-all fuzz lint operators clean help
 
 build: ## Build build/bin/onnx-tc, onnx-tc-run and the library
 	@scripts/setup.sh build
@@ -39,12 +39,15 @@ wheel: ## Write a Python wheel, with its shared libraries, into dist
 	@scripts/setup.sh wheel $(VENV)
 	scripts/wheel.sh $(VENV) dist
 
-test: ## Build and run the tests
+test: CTEST_FLAGS := --label-exclude long
+test: test-all ## Build and run the quick tests
+
+test-all: ## Build and run every test
 	@scripts/setup.sh test $(VENV)
 	$(CONFIGURE) -DOTC_PYTHON="$(abspath $(VENV))/bin/python" \
 	  -DOTC_TORCH_PYTHON="$(abspath $(wildcard $(VENV)-torch/bin/python))"
 	cmake --build $(BUILD) -j $(JOBS)
-	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
 fuzz: build ## Fuzz each parser for a minute; FUZZ=model chooses one, and FUZZ_SECONDS=900 the time
 	@scripts/setup.sh test $(VENV)
@@ -66,4 +69,4 @@ clean: ## Remove the build folder
 	rm -rf $(BUILD)
 
 help: ## List the targets
-	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile

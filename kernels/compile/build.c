@@ -39,7 +39,8 @@ static otc_status compile(void *context) {
   otc_build *build = ((job *)context)->build;
   const otc_lowered *kernel = build->kernel;
   otc_text source = {0};
-  if (!kernel->source) otc_print_prelude(otc_is_for_gpu(&kernel->mapping), kernel->mapping.tiling, &source);
+  if (!kernel->source)
+    otc_print_prelude(otc_is_for_gpu(&kernel->mapping), otc_needs_tile_prelude(&kernel->mapping), &source);
   otc_status status = otc_print_code(kernel, &source);
   if (!status) status = compiler->compile(compiler, source.data, &build->image);
   otc_text_release(&source);

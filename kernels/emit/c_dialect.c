@@ -1,6 +1,7 @@
 /* C kernels: one call for each block, with OpenMP's simd loops inside. */
 #include "kernels/emit/c_memory.h"
 
+#include "kernels/emit/c_vectors.h"
 #include <inttypes.h>
 
 enum { LINE = OTC_LINE_BYTES / sizeof(float) };
@@ -157,6 +158,20 @@ static bool unswitch(otc_emitter *e, const otc_nest *loop) {
   return true;
 }
 
+static bool write_in_vectors(otc_emitter *e, const otc_nest *loop) {
+  e->instance = loop->body;
+  const otc_tc_statement *s = otc_statement_of(e, loop->body);
+  if (!e->mapping->cpu.has_bytes || loop->body->next || !loop->last || !otc_suits_vectors(e, s)) return false;
+  otc_open(e, "for (offset %s = %s; %s; %s += OTC_SIDE) {", loop->iterator, loop->start, loop->condition,
+           loop->iterator);
+  int scope = e->defined.count;
+  otc_emit(e, "const offset count = (%s) + 1 - %s;", loop->last, loop->iterator);
+  define_axis(e, loop->body, OTC_X);
+  otc_store_vector(e, s->targets[0], otc_vector_of(e, s->values[0]));
+  otc_close(e, scope);
+  return true;
+}
+
 /* What does not change along the loop goes before it: a compiler would not move a check or a guarded read. */
 static void simd_loop(otc_emitter *e, const otc_nest *loop) {
   const otc_nest *body = loop->body;
@@ -170,6 +185,10 @@ static void simd_loop(otc_emitter *e, const otc_nest *loop) {
       return;
     }
     otc_hoist_uniform(e, otc_run_from(e, body));
+    if (write_in_vectors(e, loop)) {
+      otc_close(e, outer);
+      return;
+    }
     if (e->mapping->cpu.prefetches && otc_is_full(e->mapping, otc_statement_of(e, body)))
       otc_prefetch(e, loop);
     if (e->mapping->cpu.streams) otc_declare_strips(e, loop);

@@ -1,7 +1,6 @@
 /* Bytes are held in lanes of 32 bits. */
 #include "kernels/emit/c_vectors.h"
 
-#include "kernels/emit/tiles.h"
 #include <math.h>
 
 static bool has_lanes(otc_dtype type) { return type == OTC_F32 || type == OTC_I32 || otc_is_byte(type); }
@@ -50,8 +49,7 @@ static bool is_supported(survey *s, const otc_tc_expr *expr) {
   return supported;
 }
 
-bool otc_suits_vectors(otc_emitter *e) {
-  const otc_tc_statement *statement = otc_statement_of_tile(e, e->tile);
+bool otc_suits_vectors(otc_emitter *e, const otc_tc_statement *statement) {
   survey s = {e, OTC_NEW(&e->arena, bool, e->tc->expr_count)};
   return is_supported(&s, statement->values[0]) && s.has_bytes && s.has_words &&
          has_lanes(statement->targets[0]->dtype) && is_contiguous(e, statement->targets[0]) &&

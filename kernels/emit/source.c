@@ -18,6 +18,10 @@ void otc_print_prelude(bool gpu, bool has_tiles, otc_text *out) {
   if (!gpu) otc_text_printf(out, "\n%s\n%s", otc_prelude_cpu_lanes_h, otc_prelude_cpu_packed_h);
 }
 
+bool otc_needs_tile_prelude(const otc_mapping *mapping) {
+  return mapping->tiling || (!otc_is_for_gpu(mapping) && mapping->cpu.has_bytes);
+}
+
 static bool calls_gamma_functions(const otc_tc *tc, otc_arena *arena) {
   const otc_tc_expr **used = otc_used_expressions(tc, arena);
   for (int serial = 0; serial < tc->expr_count; serial++)

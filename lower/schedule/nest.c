@@ -9,6 +9,18 @@
 
 typedef otc_tree reader;
 
+static const char *last_value(const reader *r, __isl_take isl_ast_expr *condition) {
+  const char *last = isl_ast_expr_op_get_type(condition) == isl_ast_expr_op_le
+                         ? otc_c_text(r->arena, isl_ast_expr_op_get_arg(condition, 1))
+                         : NULL;
+  bool is_strict = isl_ast_expr_op_get_type(condition) == isl_ast_expr_op_lt;
+  if (is_strict)
+    last =
+        otc_arena_printf(r->arena, "(%s) - 1", otc_c_text(r->arena, isl_ast_expr_op_get_arg(condition, 1)));
+  isl_ast_expr_free(condition);
+  return last;
+}
+
 static void read_instance(const reader *r, __isl_keep isl_ast_node *node, otc_nest *nest) {
   isl_ast_expr *call = isl_ast_node_user_get_expr(node);
   const char *name = otc_c_text(r->arena, isl_ast_expr_op_get_arg(call, 0));
@@ -47,6 +59,7 @@ static otc_nest *read_node(const reader *r, __isl_take isl_ast_node *node, bool 
     nest->iterator = otc_c_text(r->arena, isl_ast_node_for_get_iterator(node));
     nest->start = otc_c_text(r->arena, isl_ast_node_for_get_init(node));
     nest->condition = otc_c_text(r->arena, isl_ast_node_for_get_cond(node));
+    if (simd) nest->last = last_value(r, isl_ast_node_for_get_cond(node));
     nest->step = otc_c_text(r->arena, isl_ast_node_for_get_inc(node));
     nest->body = read_node(r, isl_ast_node_for_get_body(node), false, NULL);
     break;

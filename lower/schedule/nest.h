@@ -8,6 +8,7 @@ typedef enum { OTC_NEST_LOOP, OTC_NEST_IF, OTC_NEST_INSTANCE } otc_nest_kind;
 typedef struct otc_nest {
   otc_nest_kind kind;
   const char *iterator, *start, *step; /* of a loop */
+  const char *last;                    /* the iterator's, if a simd loop says it plainly; else NULL */
   const char *condition;               /* of a loop or an if */
   bool simd;
   const struct otc_nest *body, *otherwise;

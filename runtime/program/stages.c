@@ -163,7 +163,8 @@ otc_status otc_print_step(const otc_plan_step *step, const char *stage, otc_text
 
 static bool has_tiles(const otc_executed_steps *executed) {
   for (int i = 0; i < executed->steps.count; i++)
-    if (otc_is_kernel(executed->steps.at[i]) && otc_origin_of(executed->steps.at[i])->lowered->mapping.tiling)
+    if (otc_is_kernel(executed->steps.at[i]) &&
+        otc_needs_tile_prelude(&otc_origin_of(executed->steps.at[i])->lowered->mapping))
       return true;
   return false;
 }

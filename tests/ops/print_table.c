@@ -9,7 +9,7 @@ static const char *way_of(const otc_op *op) {
   case OTC_RUNS_FUSED: return "fused";
   case OTC_RUNS_IN_LIBRARY: return "library call";
   case OTC_RUNS_ON_HOST: return "host step";
-  case OTC_RUNS_WITH_COUNT: return "fused, with a count";
+  case OTC_RUNS_WITH_COUNT: return "fused with a count";
   case OTC_RUNS_WHILE_PLANNING: return "planning";
   case OTC_RUNS_SUBGRAPHS: return "subgraphs";
   }
