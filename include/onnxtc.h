@@ -88,6 +88,15 @@ otc_status otc_model_load_memory(const void *data, size_t size, otc_model **out)
 /* One definition of a .tc file, or of such a text. `name` may be NULL if there is only one. */
 otc_status otc_model_load_definition(const char *path, const char *name, otc_model **out);
 otc_status otc_model_define(const char *text, const char *name, otc_model **out);
+/* The same for inputs of these types and ranks, which decide what `real` and `M...` mean in the definition.
+ * An input with no bits, or of rank -1, leaves that to the others. No other field is read. */
+otc_status otc_model_define_for(const char *text, const char *name, const otc_port *inputs, size_t count,
+                                otc_model **out);
+/* The text of a definition that computes that one's gradients; the caller frees it with free(). `tensors`
+ * names the inputs whose gradients are wanted and the outputs whose gradients are given, and ends with NULL.
+ * If it is NULL itself, all that hold floats take part. */
+otc_status otc_derive_gradient(const char *text, const char *name, const otc_port *inputs, size_t count,
+                               const char *const *tensors, char **out);
 void otc_model_free(otc_model *model);
 /* Each returns NULL past the last one. */
 const otc_port *otc_model_input(const otc_model *model, size_t index);

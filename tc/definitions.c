@@ -31,14 +31,14 @@ static otc_status find(const char *file, const char *name, survey *found) {
   return otc_fail("there are %d definitions, so one must be named: %s", found->count, found->names.data);
 }
 
-otc_status otc_tc_parse_named(const char *file, const char *name, otc_tc *out) {
+otc_status otc_tc_parse_named(const char *file, const char *name, otc_tc_reading reading, otc_tc *out) {
   *out = (otc_tc){0};
   if (strlen(file) > OTC_TC_MAX_TEXT_BYTES) return otc_fail("a comprehension's text has at most 1 MiB");
   survey found = {0};
   otc_status status = find(file, name, &found);
   otc_text_release(&found.names);
   if (status) return status;
-  OTC_TRY(otc_tc_parse_in(file, &found.chosen, out));
+  OTC_TRY(otc_tc_parse_as(file, &found.chosen, reading, out));
   otc_tc_lexer rest = otc_tc_lex(file, found.chosen);
   if (rest.token.kind == OTC_TC_END || otc_tc_token_is(rest.token, "def")) return OTC_OK;
   return otc_tc_unexpected(&rest, "another 'def' or the end");

@@ -21,6 +21,8 @@ const otc_tc_derived otc_tc_derived_functions[] = {
     {"exp10", 1, false, "pow(10, a)"},
     {"log2", 1, false, "log(a) * 1.4426950408889634"},
     {"log10", 1, false, "log(a) * 0.4342944819032518"},
+    {"sigmoid", 1, false, "1 / (1 + exp(-a))"},
+    {"detach", 1, false, "a"},
     {"fmod", 2, false, "a % b"},
     {"fmin", 2, false, "select(a < b || isnan(b), a, b)"},
     {"fmax", 2, false, "select(a > b || isnan(b), a, b)"},
@@ -87,5 +89,14 @@ const otc_tc_derived otc_tc_derived_functions[] = {
      "select(isinf(a), inf, select(a == 1 || a == 2, 0, _reflected(a, _lgamma(select(a < 0, 1 - a, a)))))"},
     {"tgamma", 1, true,
      "select(a < 0, select(a == floor(a), nan, sign(sinpi(a))), copysign(1, a)) * exp(lgamma(a))"},
+
+    /* The derivative of trigamma, in the same way from 10 on. */
+    {"_large_tetragamma", 2, false,
+     "-b * (1 + 1 / a + b * (0.5 - b * (1 - b * (1 - b * (1.8 - b * (5 - b * 19.742857142857144)))) / 6))"},
+    {"_cubes", 1, false, "pow(a, -3) + pow(a + 1, -3) + pow(a + 2, -3) + pow(a + 3, -3) + pow(a + 4, -3)"},
+    {"_tetragamma", 1, false,
+     "_large_tetragamma(a + 10, 1 / ((a + 10) * (a + 10))) - 2 * (_cubes(a) + _cubes(a + 5))"},
+    {"tetragamma", 1, true,
+     "_tetragamma(select(a < 0, 1 - a, a)) - select(a < 0, 2 * cospi(a) * pow(" PI " / sinpi(a), 3), 0)"},
     {0},
 };

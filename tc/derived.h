@@ -2,6 +2,8 @@
 #pragma once
 #include <stdbool.h>
 
+enum { OTC_TC_MAX_DERIVED_ARITY = 4 };
+
 typedef struct {
   const char *name; /* one that starts with '_' serves only the others */
   int arity;

@@ -1,5 +1,6 @@
 #include "tc/ir.h"
 
+#include "tc/derived.h"
 #include <assert.h>
 #include <string.h>
 
@@ -108,6 +109,23 @@ const otc_tc_expr *otc_tc_draw(otc_tc *tc, const otc_tc_expr *shape) {
   otc_tc_expr draw = {OTC_TC_DRAW, otc_compute_type(shape->dtype), .literal.i = tc->draw_count++,
                       .arg_count = 1, .args = &shape};
   return intern(tc, draw, "");
+}
+
+const otc_tc_expr *otc_tc_derived_call(otc_tc *tc, int derived, const otc_tc_expr *const *args) {
+  const otc_tc_derived *fn = &otc_tc_derived_functions[derived];
+  otc_tc_expr call = {OTC_TC_CALL, otc_compute_type(args[0]->dtype), OTC_FN_COUNT + derived,
+                      .arg_count = fn->arity, .args = args};
+  return intern(tc, call, fn->name);
+}
+
+const otc_tc_expr *otc_tc_with_operands(otc_tc *tc, const otc_tc_expr *expr, const otc_tc_expr *const *args) {
+  if (!expr->arg_count) return expr;
+  if (expr->kind == OTC_TC_READ) return otc_tc_read(tc, expr->id, args);
+  if (expr->kind == OTC_TC_CALL && expr->id < OTC_FN_COUNT) return otc_tc_call(tc, (otc_fn)expr->id, args);
+  if (expr->kind == OTC_TC_CALL) return otc_tc_derived_call(tc, expr->id - OTC_FN_COUNT, args);
+  otc_tc_expr copy = {expr->kind, expr->dtype, .literal = expr->literal, .arg_count = expr->arg_count,
+                      .args = args};
+  return intern(tc, copy, "");
 }
 
 bool otc_tc_constant(const otc_tc *tc, const otc_tc_expr *expr, int64_t *value) {

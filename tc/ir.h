@@ -132,6 +132,11 @@ const otc_tc_expr *otc_tc_if(otc_tc *tc, const otc_tc_expr *condition, const otc
 const otc_tc_expr *otc_tc_checked(otc_tc *tc, const otc_tc_expr *value, const otc_tc_expr *extent);
 /* Each call gives another. */
 const otc_tc_expr *otc_tc_draw(otc_tc *tc, const otc_tc_expr *shape);
+/* A call of entry `derived` of tc/derived.h that is not expanded. Its id counts on from OTC_FN_COUNT, and it
+ * can only be printed and differentiated. */
+const otc_tc_expr *otc_tc_derived_call(otc_tc *tc, int derived, const otc_tc_expr *const *args);
+/* `expr` with other operands of the same types. */
+const otc_tc_expr *otc_tc_with_operands(otc_tc *tc, const otc_tc_expr *expr, const otc_tc_expr *const *args);
 
 /* The value of an integer expression of literals and bound sizes that are not dynamic; false for any other.
  */

@@ -46,6 +46,7 @@ static otc_tc_token scan(const char *at, bool after_name) {
   if (!*at) return (otc_tc_token){OTC_TC_END, 0, at};
   if (is_one_of(*at, LETTERS)) return (otc_tc_token){OTC_TC_NAME, (int)strspn(at, LETTERS DIGITS), at};
   if (is_one_of(at[*at == '.' && !after_name], DIGITS)) return number(at); /* but A.0 is a dimension */
+  if (starts_with(at, "...")) return (otc_tc_token){OTC_TC_SYMBOL, 3, at};
   int length = 1 + starts_with(at, "<=>");
   for (size_t i = 0; i < OTC_COUNT(pairs); i++) length += starts_with(at, pairs[i]);
   while (otc_continues_character(at[length])) length++;
@@ -88,7 +89,7 @@ otc_status otc_tc_expect(otc_tc_lexer *lexer, const char *text) {
 otc_status otc_tc_fail(const otc_tc_lexer *lexer, otc_tc_token at, const char *format, ...) {
   va_list args;
   va_start(args, format);
-  otc_status status = otc_tc_error_at(lexer->file, at.text, format, args);
+  otc_status status = otc_tc_error_at(lexer->file, at.origin ? at.origin : at.text, format, args);
   va_end(args);
   return status;
 }

@@ -10,11 +10,12 @@ typedef enum {
   OTC_TC_SYMBOL, /* an operator, punctuation, or any character that has no meaning */
 } otc_tc_token_kind;
 
-/* It points into the source. */
+/* It points into the source, unless it has an origin. */
 typedef struct {
   otc_tc_token_kind kind;
   int length;
   const char *text;
+  const char *origin; /* of a name that the parser has made up: the place that it stands for */
 } otc_tc_token;
 
 /* For "%.*s". */
@@ -23,6 +24,7 @@ typedef struct {
 typedef struct {
   const char *file; /* where line 1 starts */
   otc_tc_token token;
+  struct otc_tc_generics *generics; /* of the definition that is being parsed, or NULL */
 } otc_tc_lexer;
 
 otc_tc_lexer otc_tc_lex(const char *file, const char *from);
@@ -31,7 +33,7 @@ otc_tc_token otc_tc_take(otc_tc_lexer *lexer);
 /* The token after the current one. */
 otc_tc_token otc_tc_peek(otc_tc_lexer lexer);
 static inline int otc_tc_place(const otc_tc_lexer *lexer, otc_tc_token token) {
-  return (int)(token.text - lexer->file);
+  return (int)((token.origin ? token.origin : token.text) - lexer->file);
 }
 bool otc_tc_token_is(otc_tc_token token, const char *text);
 /* Both take the current token if it is `text`. */

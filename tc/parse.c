@@ -1,14 +1,22 @@
 #include "tc/statement.h"
 #include "tc/text.h"
 
+/* A number such as an epsilon would not survive 16 bits, so it has them only if it is given so. */
+static otc_dtype real_scalar_type(const otc_tc_generics *generics, int input) {
+  bool is_given_so = input < generics->argument_count && generics->arguments[input].dtype == generics->real;
+  return is_given_so ? generics->real : otc_compute_type(generics->real);
+}
+
 /* `float(M, K) A`, `float a`, or for an output just `C`. */
 static otc_status declaration(otc_tc_scope *scope, otc_tc_role role) {
   otc_tc_lexer *lexer = &scope->lexer;
-  otc_tc_tensor tensor = {.role = role, .dtype = otc_tc_type_named(lexer->token)};
+  otc_tc_tensor tensor = {.role = role, .dtype = otc_tc_type_named(scope, lexer->token)};
   otc_tc_token next = otc_tc_peek(*lexer);
   if (role == OTC_TC_OUTPUT && next.kind != OTC_TC_NAME && !otc_tc_token_is(next, "("))
     tensor.dtype = OTC_NO_DTYPE;
   if (!tensor.dtype && role != OTC_TC_OUTPUT) return otc_tc_unexpected(lexer, "a type");
+  if (role == OTC_TC_INPUT && otc_tc_token_is(lexer->token, "real") && next.kind == OTC_TC_NAME)
+    tensor.dtype = real_scalar_type(&scope->generics, scope->tc->tensors.count);
   if (tensor.dtype) {
     const otc_tc_node *type = NULL;
     OTC_TRY(otc_tc_parse_primary(lexer, &scope->arena, &type));
@@ -60,6 +68,7 @@ static otc_status signature(otc_tc_scope *scope) {
   OTC_TRY(otc_tc_expect(lexer, "def"));
   if (lexer->token.kind != OTC_TC_NAME) return otc_tc_unexpected(lexer, "the comprehension's name");
   scope->tc->name = otc_arena_printf(&scope->tc->arena, "%s", otc_tc_copy_name(scope, otc_tc_take(lexer)));
+  OTC_TRY(otc_tc_bind_generics(*lexer, &scope->generics));
   scope->in_signature = true;
   OTC_TRY(parameters(scope, OTC_TC_INPUT));
   OTC_TRY(otc_tc_expect(lexer, "->"));
@@ -67,6 +76,7 @@ static otc_status signature(otc_tc_scope *scope) {
   for (bool more = otc_tc_accept(lexer, "with"); more; more = otc_tc_accept(lexer, ","))
     OTC_TRY(size_clause(scope));
   scope->in_signature = false;
+  scope->body = lexer->token.text;
   return OTC_OK;
 }
 
@@ -76,7 +86,8 @@ static otc_status definition(otc_tc_scope *scope) {
   OTC_TRY(otc_tc_expect(lexer, "{"));
   while (!otc_tc_token_is(lexer->token, "}")) {
     if (lexer->token.kind != OTC_TC_NAME) return otc_tc_unexpected(lexer, "a statement or '}'");
-    bool declares = otc_tc_type_named(lexer->token) && otc_tc_tensor_named(scope->tc, lexer->token) < 0;
+    bool declares =
+        otc_tc_type_named(scope, lexer->token) && otc_tc_tensor_named(scope->tc, lexer->token) < 0;
     OTC_TRY(declares ? declaration(scope, OTC_TC_TEMPORARY) : otc_tc_parse_statement(scope));
     otc_tc_accept(lexer, ";");
   }
@@ -89,11 +100,19 @@ static otc_status definition(otc_tc_scope *scope) {
   return OTC_OK;
 }
 
-otc_status otc_tc_parse_in(const char *file, const char **source, otc_tc *out) {
+otc_status otc_tc_parse_as(const char *file, const char **source, otc_tc_reading reading, otc_tc *out) {
   *out = (otc_tc){0};
-  otc_tc_scope scope = {.tc = out, .lexer = otc_tc_lex(file, *source)};
+  otc_tc_scope scope = {.tc = out,
+                        .lexer = otc_tc_lex(file, *source),
+                        .generics = {reading.arguments, reading.argument_count},
+                        .keeps_derived = reading.keeps_derived};
+  scope.lexer.generics = &scope.generics;
   otc_status status = definition(&scope);
   if (!status) *source = scope.lexer.token.text;
   otc_arena_release(&scope.arena);
   return status;
+}
+
+otc_status otc_tc_parse_in(const char *file, const char **source, otc_tc *out) {
+  return otc_tc_parse_as(file, source, (otc_tc_reading){0}, out);
 }

@@ -1,6 +1,7 @@
 #include "tc/phrase.h"
 
 #include "base/text.h"
+#include "tc/derived.h"
 #include "tc/notation.h"
 #include <string.h>
 
@@ -51,6 +52,7 @@ static otc_dtype expected_type(const otc_tc_expr *expr, int operand) {
   bool call = expr->kind == OTC_TC_CALL;
   /* A cast or a minus sign would become part of the number. */
   if (expr->kind == OTC_TC_CAST || (call && expr->id == OTC_NEG)) return OTC_NO_DTYPE;
+  if (call && expr->id >= OTC_FN_COUNT) return OTC_F32;
   if ((call || expr->kind == OTC_TC_IF) && expr->arg_count > 1) {
     const otc_tc_expr *partner = expr->args[expr->arg_count - (operand == expr->arg_count - 1 ? 2 : 1)];
     if (partner->kind != OTC_TC_LITERAL) return otc_compute_type(partner->dtype);
@@ -74,6 +76,9 @@ static const char *applied(otc_tc_phrases *p, const char *name, const otc_tc_exp
 }
 
 static phrase call_phrase(otc_tc_phrases *p, const otc_tc_expr *call) {
+  if (call->id >= OTC_FN_COUNT)
+    return (phrase){applied(p, otc_tc_derived_functions[call->id - OTC_FN_COUNT].name, call),
+                    OTC_TC_BINDS_ATOM};
   const otc_fn_info *fn = &otc_fns[call->id];
   if (!fn->symbol) return (phrase){applied(p, fn->name, call), OTC_TC_BINDS_ATOM};
   if (fn->arity == 1)

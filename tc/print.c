@@ -204,7 +204,8 @@ void otc_tc_print(const otc_tc *tc, otc_text *out) {
   print_sizes(&p);
   otc_text_printf(out, " {");
   for (int t = 0; t < tc->tensors.count; t++)
-    if (tc->tensors.at[t].role == OTC_TC_TEMPORARY && p.shaped[t]) start_line(&p, BODY, declaration(&p, t));
+    if (tc->tensors.at[t].role == OTC_TC_TEMPORARY && tc->tensors.at[t].dtype && p.shaped[t])
+      start_line(&p, BODY, declaration(&p, t));
   for (int s = 0; s < tc->statements.count; s++) print_statement(&p, &tc->statements.at[s]);
   otc_text_printf(out, "\n}\n");
   otc_arena_release(&p.tc.arena);

@@ -3,7 +3,9 @@
 #include "tc/arguments.h"
 #include "tc/derived.h"
 #include "tc/typing.h"
+#include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 static otc_status resolve(otc_tc_scope *scope, const otc_tc_node *node, otc_tc_value *out);
 
@@ -34,7 +36,8 @@ static otc_dtype unreserved_type(otc_tc_token name) {
   return OTC_NO_DTYPE;
 }
 
-otc_dtype otc_tc_type_named(otc_tc_token name) {
+otc_dtype otc_tc_type_named(const otc_tc_scope *scope, otc_tc_token name) {
+  if (otc_tc_token_is(name, "real")) return scope->generics.real;
   for (otc_dtype type = OTC_BOOL; type < OTC_DTYPE_COUNT; type++)
     if (otc_tc_token_is(name, otc_dtypes[type].tc_name) || otc_tc_token_is(name, otc_dtypes[type].name))
       return type;
@@ -47,8 +50,8 @@ static bool is_number(otc_tc_token t) {
 }
 
 otc_status otc_tc_check_name(const otc_tc_scope *scope, otc_tc_token name) {
-  if (!otc_tc_is_keyword(name) && otc_tc_type_named(name) == unreserved_type(name) && !is_truth(name) &&
-      !is_number(name))
+  if (!otc_tc_is_keyword(name) && otc_tc_type_named(scope, name) == unreserved_type(name) &&
+      !is_truth(name) && !is_number(name))
     return OTC_OK;
   return otc_tc_fail(&scope->lexer, name, "'%.*s' cannot be used as a name", OTC_TC_TEXT(name));
 }
@@ -130,12 +133,31 @@ static otc_status dimension(otc_tc_scope *scope, const otc_tc_node *node, otc_tc
   return OTC_OK;
 }
 
+/* `M` alone is the product of the sizes `M...`. */
+static otc_status whole_pack(otc_tc_scope *scope, otc_tc_token name, const otc_tc_token *first,
+                             otc_tc_value *out) {
+  if (scope->body && first->text > scope->body)
+    return otc_tc_fail(&scope->lexer, name, "'%.*s' stands for any number of indices, so it needs its '...'",
+                       OTC_TC_TEXT(name));
+  out->expr = otc_tc_int(scope->tc, 1);
+  for (int i = 0; i < scope->generics.axis_count; i++) {
+    otc_tc_node member = {.token = otc_tc_pack_member(&scope->lexer, &scope->arena, name, i)};
+    const otc_tc_expr *size = NULL;
+    OTC_TRY(otc_tc_resolve_extent(scope, &member, &size));
+    out->expr = i ? otc_tc_binary(scope->tc, OTC_MUL, out->expr, size) : size;
+  }
+  return OTC_OK;
+}
+
 static otc_status leaf(otc_tc_scope *scope, const otc_tc_node *node, otc_tc_value *out) {
   otc_tc_token name = node->token;
   const otc_tc_value *defined = otc_table_get(&scope->lets, key_of(name));
   int size = otc_tc_size_named(scope->tc, name), tensor = otc_tc_tensor_named(scope->tc, name);
   bool is_argument = tensor >= 0 && otc_tc_is_integer_argument(&scope->tc->tensors.at[tensor]);
   if (is_number(name)) return OTC_OK;
+  const otc_tc_token *pack =
+      otc_table_get(&scope->generics.packs, otc_digest_of(name.text, (size_t)name.length));
+  if (pack && !name.origin && !defined) return whole_pack(scope, name, pack, out);
   if (defined) {
     *out = *defined;
   } else if (is_truth(name)) {
@@ -157,28 +179,52 @@ static otc_status leaf(otc_tc_scope *scope, const otc_tc_node *node, otc_tc_valu
   return OTC_OK;
 }
 
-static otc_status expand(otc_tc_scope *scope, const otc_tc_node *call, const otc_tc_derived *derived,
-                         otc_tc_value *args, otc_tc_value *out) {
-  otc_dtype type = OTC_F32;
-  for (int i = 0; i < derived->arity; i++)
-    if (args[i].expr && args[i].expr->dtype == OTC_F64) type = OTC_F64;
-  otc_dtype inner = derived->in_double ? OTC_F64 : type;
+static otc_status resolve_formula(otc_tc_scope *scope, const char *formula, const char *letters, int count,
+                                  const otc_tc_expr *const *values, otc_tc_value *out) {
   otc_table outer = scope->lets;
   bool was_in_derived = scope->in_derived;
   scope->lets = (otc_table){0};
   scope->in_derived = true;
-  for (int i = 0; i < derived->arity; i++) {
-    if (!args[i].expr || otc_compute_type(args[i].expr->dtype) != inner)
-      OTC_TRY(otc_tc_typed_cast(scope, inner, &args[i], &args[i].expr));
-    bind(scope, (otc_tc_token){OTC_TC_NAME, 1, &"abcd"[i]}, &args[i]);
-  }
-  otc_tc_lexer lexer = otc_tc_lex(derived->definition, derived->definition);
+  for (int i = 0; i < count; i++)
+    bind(scope, (otc_tc_token){OTC_TC_NAME, 1, &letters[i]}, &(otc_tc_value){values[i]});
+  otc_tc_lexer lexer = otc_tc_lex(formula, formula);
   const otc_tc_node *body = NULL;
   OTC_TRY(otc_tc_parse_expression(&lexer, &scope->arena, &body));
   OTC_TRY(resolve(scope, body, out));
-  if (inner != type) out->expr = otc_tc_cast(scope->tc, type, out->expr);
   scope->lets = outer;
   scope->in_derived = was_in_derived;
+  return OTC_OK;
+}
+
+const otc_tc_expr *otc_tc_formula(otc_tc *tc, const char *formula, const char *letters,
+                                  const otc_tc_expr *const *values) {
+  otc_tc_scope scope = {.tc = tc, .lexer = otc_tc_lex(formula, formula), .keeps_derived = true};
+  otc_tc_value value = {0};
+  otc_status status = resolve_formula(&scope, formula, letters, (int)strlen(letters), values, &value);
+  assert(!status && value.expr);
+  otc_arena_release(&scope.arena);
+  return value.expr;
+}
+
+static otc_status expand(otc_tc_scope *scope, const otc_tc_node *call, const otc_tc_derived *derived,
+                         otc_tc_value *args, otc_tc_value *out) {
+  otc_dtype type = otc_tc_default_float(scope);
+  for (int i = 0; i < derived->arity; i++)
+    if (args[i].expr && args[i].expr->dtype == OTC_F64) type = OTC_F64;
+  bool is_kept = scope->keeps_derived && *derived->name != '_';
+  otc_dtype inner = derived->in_double && !is_kept ? OTC_F64 : type;
+  const otc_tc_expr *values[OTC_TC_MAX_DERIVED_ARITY] = {0};
+  for (int i = 0; i < derived->arity; i++) {
+    values[i] = args[i].expr;
+    if (!values[i] || otc_compute_type(values[i]->dtype) != inner)
+      OTC_TRY(otc_tc_typed_cast(scope, inner, &args[i], &values[i]));
+  }
+  if (is_kept) {
+    out->expr = otc_tc_derived_call(scope->tc, (int)(derived - otc_tc_derived_functions), values);
+    return OTC_OK;
+  }
+  OTC_TRY(resolve_formula(scope, derived->definition, "abcd", derived->arity, values, out));
+  if (inner != type) out->expr = otc_tc_cast(scope->tc, type, out->expr);
   out->token = call->token;
   return OTC_OK;
 }
@@ -212,7 +258,7 @@ otc_status otc_tc_check_tensor_name(const otc_tc_scope *scope, otc_tc_token name
 
 static otc_status apply(otc_tc_scope *scope, const otc_tc_node *node, otc_tc_value *args, otc_tc_value *out) {
   otc_tc_token name = node->token;
-  otc_dtype type = otc_tc_type_named(name);
+  otc_dtype type = otc_tc_type_named(scope, name);
   int fn = function_named(name);
   if (!scope->in_derived && otc_tc_tensor_named(scope->tc, name) >= 0) return element(scope, node, args, out);
   if (type) {

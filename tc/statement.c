@@ -154,6 +154,13 @@ static otc_status resolve_value(draft *d, int i) {
               otc_dtypes[type].tc_name);
 }
 
+/* If `real` has 16 bits, only the outputs are rounded to it. */
+static otc_dtype implied_type(const draft *d, otc_tc_role role, otc_dtype of_value) {
+  otc_dtype real = d->scope->generics.real;
+  if (!otc_is_half(real) || otc_compute_type(of_value) != OTC_F32) return of_value;
+  return role == OTC_TC_OUTPUT ? real : OTC_F32;
+}
+
 /* The target in a tensor's first statement. The tensor's type and dims wait for the ranges. */
 static otc_status introduce(draft *d, int i) {
   const otc_tc_node *node = d->targets.at[i];
@@ -176,7 +183,7 @@ static otc_status introduce(draft *d, int i) {
           "this subscript is not a plain index, so '%s' must be declared with its type and dimensions",
           tensor->name);
   }
-  tensor->dtype = d->ir.values[i]->dtype;
+  tensor->dtype = implied_type(d, tensor->role, d->ir.values[i]->dtype);
   tensor->rank = node->args.count;
   d->ir.targets[i] = otc_tc_read(tc, d->tensors[i], subscripts);
   tensor->dtype = OTC_NO_DTYPE; /* so that the rest of this statement cannot read it */

@@ -1,5 +1,6 @@
 #include "tc/syntax.h"
 
+#include "tc/generics.h"
 #include "tc/notation.h"
 #include <assert.h>
 
@@ -43,6 +44,23 @@ static otc_status operand(reader *r, otc_tc_node *node, int binds) {
   return attach(r, node, arg);
 }
 
+/* An operand in a list, where `m...` is any number of them. */
+static otc_status list_item(reader *r, otc_tc_node *node) {
+  otc_tc_generics *generics = r->lexer->generics;
+  if (!generics || r->lexer->token.kind != OTC_TC_NAME || !otc_tc_token_is(otc_tc_peek(*r->lexer), "..."))
+    return operand(r, node, OTC_TC_BINDS_CONDITIONAL);
+  otc_tc_token pack = otc_tc_take(r->lexer);
+  otc_tc_take(r->lexer);
+  otc_digest key = otc_digest_of(pack.text, (size_t)pack.length);
+  if (!otc_table_get(&generics->packs, key))
+    otc_table_put(&generics->packs, r->arena, key, otc_arena_copy(r->arena, &pack, sizeof pack));
+  for (int i = 0; i < generics->axis_count; i++) {
+    otc_tc_node member = {.token = otc_tc_pack_member(r->lexer, r->arena, pack, i)};
+    OTC_TRY(attach(r, node, otc_arena_copy(r->arena, &member, sizeof member)));
+  }
+  return OTC_OK;
+}
+
 /* The function that the current token stands for, or -1. */
 static int operator_at(const reader *r, int arity) {
   for (int fn = 0; fn < OTC_FN_COUNT; fn++)
@@ -71,7 +89,7 @@ static otc_status primary(reader *r, const otc_tc_node **out) {
   if (!otc_tc_accept(r->lexer, "(")) return OTC_OK;
   node->form = OTC_TC_APPLY;
   if (otc_tc_accept(r->lexer, ")")) return OTC_OK;
-  do OTC_TRY(operand(r, node, OTC_TC_BINDS_CONDITIONAL));
+  do OTC_TRY(list_item(r, node));
   while (otc_tc_accept(r->lexer, ","));
   return otc_tc_expect(r->lexer, ")");
 }

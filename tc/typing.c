@@ -23,15 +23,15 @@ static bool real_from_text(const otc_tc_value *number, otc_dtype type, otc_scala
   return isfinite(magnitude) || number->token.kind == OTC_TC_NAME; /* inf and nan */
 }
 
-static otc_dtype number_type(const otc_tc_value *number, otc_dtype expected) {
+static otc_dtype number_type(const otc_tc_scope *scope, const otc_tc_value *number, otc_dtype expected) {
   if (otc_is_float(expected)) return expected;
-  if (number->token.kind != OTC_TC_INTEGER) return OTC_F32;
+  if (number->token.kind != OTC_TC_INTEGER) return otc_tc_default_float(scope);
   return expected > OTC_BOOL ? expected : OTC_INDEX;
 }
 
 otc_status otc_tc_settle(otc_tc_scope *scope, otc_tc_value *value, otc_dtype expected) {
   if (value->expr) return OTC_OK;
-  otc_dtype type = number_type(value, expected);
+  otc_dtype type = number_type(scope, value, expected);
   otc_scalar scalar;
   if (!(otc_is_float(type) ? real_from_text : integer_from_text)(value, type, &scalar))
     return otc_tc_fail(&scope->lexer, value->token, "%s%.*s does not fit in %s", value->negative ? "-" : "",
@@ -62,7 +62,7 @@ static otc_status unify(otc_tc_scope *scope, otc_tc_value *args, int count, otc_
   for (int i = 0; i < count; i++)
     if (args[i].expr) type = common_type(type, type_of(&args[i]));
   for (int i = 0; i < count; i++)
-    if (!args[i].expr) type = number_type(&args[i], type);
+    if (!args[i].expr) type = number_type(scope, &args[i], type);
   for (int i = 0; i < count; i++) {
     OTC_TRY(otc_tc_settle(scope, &args[i], type));
     if (type_of(&args[i]) != type) args[i].expr = otc_tc_cast(scope->tc, type, args[i].expr);
@@ -93,7 +93,8 @@ otc_status otc_tc_typed_call(otc_tc_scope *scope, otc_tc_token at, otc_fn fn, ot
                              const otc_tc_expr **out) {
   int arity = otc_fns[fn].arity;
   OTC_TRY(fn == OTC_SELECT ? unify_alternatives(scope, args)
-                           : unify(scope, args, arity, otc_fns[fn].spelling.integer ? OTC_BOOL : OTC_F32));
+                           : unify(scope, args, arity,
+                                   otc_fns[fn].spelling.integer ? OTC_BOOL : otc_tc_default_float(scope)));
   otc_dtype type = type_of(&args[arity - 1]);
   if ((fn == OTC_SHL || fn == OTC_SHR) && otc_dtypes[type].kind == 'i') {
     *out = signed_shift(scope->tc, fn, args[0].expr, args[1].expr);
@@ -108,7 +109,7 @@ otc_status otc_tc_typed_call(otc_tc_scope *scope, otc_tc_token at, otc_fn fn, ot
 }
 
 otc_status otc_tc_typed_sample(otc_tc_scope *scope, otc_tc_value *shape, const otc_tc_expr **out) {
-  OTC_TRY(unify(scope, shape, 1, OTC_F32));
+  OTC_TRY(unify(scope, shape, 1, otc_tc_default_float(scope)));
   *out = otc_tc_draw(scope->tc, shape->expr);
   return OTC_OK;
 }
@@ -123,7 +124,7 @@ otc_status otc_tc_typed_cast(otc_tc_scope *scope, otc_dtype type, otc_tc_value *
                              const otc_tc_expr **out) {
   bool bare = !arg->expr;
   OTC_TRY(otc_tc_settle(scope, arg, type));
-  *out = bare && number_type(arg, type) == type ? arg->expr : otc_tc_cast(scope->tc, type, arg->expr);
+  *out = bare && number_type(scope, arg, type) == type ? arg->expr : otc_tc_cast(scope->tc, type, arg->expr);
   return OTC_OK;
 }
 

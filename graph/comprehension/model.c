@@ -97,13 +97,13 @@ static otc_status serialise(otc_storage *storage, otc_tc *tc, const char *text, 
 }
 
 otc_status otc_model_of_comprehension(otc_storage *storage, otc_file_span text, const char *definition,
-                                      otc_file_span *out) {
+                                      otc_tc_reading reading, otc_file_span *out) {
   if (text.size > OTC_TC_MAX_TEXT_BYTES) text.size = OTC_TC_MAX_TEXT_BYTES + 1; /* enough to be refused */
   if (memchr(text.data, 0, text.size))
     return otc_fail("it holds a NUL byte, so it is binary or UTF-16; a comprehension must be UTF-8 text");
   const char *source = otc_arena_printf(&storage->arena, "%.*s", (int)text.size, (const char *)text.data);
   otc_tc tc;
-  otc_status status = otc_tc_parse_named(source, definition, &tc);
+  otc_status status = otc_tc_parse_named(source, definition, reading, &tc);
   if (!status) status = serialise(storage, &tc, source, out);
   otc_tc_release(&tc);
   return status;

@@ -27,12 +27,12 @@ static otc_status text_attribute(const otc_node *node, const char *name, const c
   return OTC_OK;
 }
 
-static otc_status parse_node(const otc_node *node, const char **source, otc_tc *tc) {
+static otc_status parse_node(const otc_node *node, otc_tc_reading reading, const char **source, otc_tc *tc) {
   const char *name = NULL;
   OTC_TRY(text_attribute(node, "source", source));
   OTC_TRY(text_attribute(node, "name", &name));
   if (!*source) return otc_fail("attribute 'source' is required");
-  OTC_TRY(otc_tc_parse_named(*source, name, tc));
+  OTC_TRY(otc_tc_parse_named(*source, name, reading, tc));
   int counts[OTC_TC_TEMPORARY + 1] = {0};
   for (int id = 0; id < tc->tensors.count; id++) counts[tc->tensors.at[id].role]++;
   if (counts[OTC_TC_OUTPUT] && node->input_count == counts[OTC_TC_INPUT] &&
@@ -45,7 +45,7 @@ static otc_status parse_node(const otc_node *node, const char **source, otc_tc *
 otc_status otc_check_comprehension(const otc_node *node) {
   const char *source = NULL;
   otc_tc tc = {0};
-  otc_status status = parse_node(node, &source, &tc);
+  otc_status status = parse_node(node, (otc_tc_reading){0}, &source, &tc);
   otc_tc_release(&tc);
   return otc_tc_error_in_one_line(status);
 }
@@ -133,7 +133,13 @@ static otc_expr comprehension(otc_builder *b) {
   otc_tc tc = {0};
   otc_translator t = {.tc = &tc, .arena = &tc.arena};
   otc_builder inner = *b;
-  otc_status status = parse_node(b->node, &t.source, &tc);
+  int count = (int)otc_min_i64(b->node->input_count, OTC_TC_MAX_NAMES);
+  otc_tc_argument arguments[count + 1];
+  for (int i = 0; i < count; i++) {
+    otc_expr x = otc_optional_input(b, i);
+    arguments[i] = x ? (otc_tc_argument){x->dtype, x->shape.rank} : (otc_tc_argument){0, -1};
+  }
+  otc_status status = parse_node(b->node, (otc_tc_reading){arguments, count}, &t.source, &tc);
   if (!status) status = otc_builder_run(&inner, translate, &t);
   otc_expr first = NULL;
   for (int id = 0, output = 0; !status && id < tc.tensors.count; id++) {

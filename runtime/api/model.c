@@ -6,6 +6,7 @@
 #include "graph/onnx/file_type_hints.h"
 #include "graph/onnx/import.h"
 #include "runtime/bundle/bundle.h"
+#include "tc/gradient/gradient.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,6 +27,7 @@ typedef struct {
   otc_file_span bytes;
   bool is_comprehension;
   const char *definition;
+  otc_tc_reading reading;
   otc_model *model;
 } source;
 
@@ -37,7 +39,8 @@ static otc_status read_source(void *context) {
   if (from.path && from.is_comprehension)
     model->storage->comprehension_path = otc_arena_printf(&model->arena, "%s", from.path);
   if (from.is_comprehension)
-    OTC_TRY(otc_model_of_comprehension(model->storage, from.bytes, from.definition, &from.bytes));
+    OTC_TRY(
+        otc_model_of_comprehension(model->storage, from.bytes, from.definition, from.reading, &from.bytes));
   else if (otc_is_bundle(from.bytes, from.path))
     OTC_TRY(otc_bundle_open(from.bytes, model, &from.bytes));
   otc_status failure = otc_import_onnx(from.bytes, model);
@@ -76,7 +79,35 @@ otc_status otc_model_load_definition(const char *path, const char *name, otc_mod
 
 otc_status otc_model_define(const char *text, const char *name, otc_model **out) {
   OTC_REQUIRE(text && out);
-  return load((source){NULL, {(const uint8_t *)text, strlen(text)}, true, name}, out);
+  return otc_model_define_for(text, name, NULL, 0, out);
+}
+
+static otc_tc_reading reading_for(otc_arena *arena, const otc_port *inputs, size_t count) {
+  if (count > OTC_TC_MAX_NAMES) count = OTC_TC_MAX_NAMES;
+  otc_tc_argument *arguments = OTC_NEW(arena, otc_tc_argument, count);
+  for (size_t i = 0; i < count; i++)
+    arguments[i] = (otc_tc_argument){otc_dtype_from_dlpack(inputs[i].type), inputs[i].rank};
+  return (otc_tc_reading){arguments, (int)count};
+}
+
+otc_status otc_model_define_for(const char *text, const char *name, const otc_port *inputs, size_t count,
+                                otc_model **out) {
+  OTC_REQUIRE(text && out && (inputs || !count));
+  otc_arena scratch = {0};
+  source from = {
+      NULL, {(const uint8_t *)text, strlen(text)}, true, name, reading_for(&scratch, inputs, count)};
+  otc_status status = load(from, out);
+  otc_arena_release(&scratch);
+  return status;
+}
+
+otc_status otc_derive_gradient(const char *text, const char *name, const otc_port *inputs, size_t count,
+                               const char *const *tensors, char **out) {
+  OTC_REQUIRE(text && out && (inputs || !count));
+  otc_arena scratch = {0};
+  otc_status status = otc_tc_gradient(text, name, reading_for(&scratch, inputs, count), tensors, out);
+  otc_arena_release(&scratch);
+  return status;
 }
 
 void otc_model_free(otc_model *model) {

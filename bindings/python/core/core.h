@@ -59,7 +59,7 @@ bool bind_feeds(session_handle *handle, PyObject *feeds, bool with_gpu_data);
 #define CORE_FUNCTIONS(X)                                                           \
   X(version) X(load) X(load_bytes) X(define) X(quantise) X(ports) X(is_bundle)      \
   X(retype) X(open) X(describe) X(bind) X(plan) X(run) X(wait)                      \
-  X(carry) X(pasts)                                                                 \
+  X(carry) X(pasts) X(gradient)                                                     \
   X(compile) X(profile) X(tune) X(export_begin) X(export_add) X(export_finish)
 /* clang-format on */
 #define DECLARE(name) PyObject *core_##name(PyObject *module, PyObject *arguments);

@@ -1,6 +1,8 @@
 /* Loading models, and listing their ports. */
 #include "core.h"
 
+#include <stdlib.h>
+
 static const char MODEL[] = "onnx_tc.model";
 
 int to_model(PyObject *capsule, void *model) {
@@ -42,13 +44,62 @@ PyObject *core_load_bytes(PyObject *Py_UNUSED(module), PyObject *arguments) {
   return wrap(status, model, bytes);
 }
 
+/* A list of (DLPack's code, bits, rank). The caller frees the ports with PyMem_Free. */
+static otc_port *ports_in(PyObject *list) {
+  otc_port *ports = PyMem_Calloc((size_t)PyList_Size(list), sizeof *ports);
+  if (!ports) PyErr_NoMemory();
+  for (Py_ssize_t i = 0; ports && i < PyList_Size(list); i++) {
+    otc_port *port = &ports[i];
+    port->type.lanes = 1;
+    if (PyArg_ParseTuple(PyList_GetItem(list, i), "bbi", &port->type.code, &port->type.bits, &port->rank))
+      continue;
+    PyMem_Free(ports);
+    return NULL;
+  }
+  return ports;
+}
+
 PyObject *core_define(PyObject *Py_UNUSED(module), PyObject *arguments) {
   const char *text, *name;
-  if (!PyArg_ParseTuple(arguments, "sz", &text, &name)) return NULL;
+  PyObject *inputs;
+  otc_port *ports =
+      PyArg_ParseTuple(arguments, "szO!", &text, &name, &PyList_Type, &inputs) ? ports_in(inputs) : NULL;
+  if (!ports) return NULL;
+  size_t count = (size_t)PyList_Size(inputs);
   otc_model *model = NULL;
   otc_status status;
-  WITHOUT_GIL(status = otc_model_define(text, name, &model));
+  WITHOUT_GIL(status = otc_model_define_for(text, name, ports, count, &model));
+  PyMem_Free(ports);
   return wrap(status, model, NULL);
+}
+
+/* The texts of a tuple and a NULL. The caller frees the array with PyMem_Free. */
+static const char **names_in(PyObject *tuple) {
+  const char **names = PyMem_Calloc((size_t)PyTuple_Size(tuple) + 1, sizeof *names);
+  if (!names) PyErr_NoMemory();
+  for (Py_ssize_t i = 0; names && i < PyTuple_Size(tuple); i++) {
+    if ((names[i] = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(tuple, i), NULL))) continue;
+    PyMem_Free(names);
+    return NULL;
+  }
+  return names;
+}
+
+PyObject *core_gradient(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  const char *text, *name;
+  PyObject *inputs, *tensors, *result = NULL;
+  if (!PyArg_ParseTuple(arguments, "szO!O!", &text, &name, &PyList_Type, &inputs, &PyTuple_Type, &tensors))
+    return NULL;
+  otc_port *ports = ports_in(inputs);
+  const char **names = ports ? names_in(tensors) : NULL;
+  char *gradient = NULL;
+  if (names &&
+      succeeded(otc_derive_gradient(text, name, ports, (size_t)PyList_Size(inputs), names, &gradient)))
+    result = text_of(gradient);
+  free(gradient);
+  PyMem_Free(names);
+  PyMem_Free(ports);
+  return result;
 }
 
 PyObject *core_quantise(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -37,6 +37,7 @@ class Comprehension:
         self._definition = _definition.Definition(self._description())
         self._inputs = tuple(self._definition.inputs)
         self._may_sample = self._definition.may_sample
+        self._forward: Comprehension | None = None  # that it was derived from
 
     def _description(self) -> str:
         return self._own_description + ("" if self.backward is None else "\n" + self.backward._description())
@@ -51,8 +52,22 @@ class Comprehension:
 
             outputs = _torch_operator.call(self._description(), values, self._may_sample)
         else:
-            outputs = self._definition.run(values)
+            outputs = self._definition.instance(values).run(values)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def gradient(self, *inputs: Any, **named: Any) -> Comprehension:
+        """The derived gradient, for inputs of these types and ranks, or with none as the text has them.
+
+        It gives dX for each input X that requires a gradient or, if none does, for each that holds floats.
+        Its `source` is its text, and what its `autotune` finds serves this one's backward pass.
+        """
+        values = self._in_order(inputs, named) if inputs or named else []
+        instance = self._definition.instance(values, tuples_are_shapes=True)
+        wanted = [name for name, x in zip(self._inputs, values, strict=False) if getattr(x, "requires_grad", False)]
+        source = instance.gradient_source(wanted or instance.float_inputs, instance.float_outputs)
+        gradient = Comprehension(source, None, None, self._device, **self._options)
+        gradient._forward = self
+        return gradient
 
     def autotune(self, *inputs: Any, cache: Path, budget: float = 60) -> list[Tuned]:
         """Tunes for these inputs, or shapes as tuples, for `budget` seconds. Later calls use the result.
@@ -60,7 +75,8 @@ class Comprehension:
         It is merged into the file `cache`, which `define(..., tuning=cache)` reads in another process.
         """
         values = self._in_order(inputs, {})
-        results = self._definition.session(values).tune(cache, self._definition.feeds(values), budget=budget)
+        session = self._definition.instance(values, tuples_are_shapes=True).session(values)
+        results = session.tune(cache, self._definition.feeds(values), budget=budget)
         self._use_tuning(os.path.abspath(cache))
         return results
 
@@ -68,13 +84,16 @@ class Comprehension:
         self.wait()
         self._options["tuning"] = self._definition.options["tuning"] = path
         self._own_description = _definition.describe(self.source, self.name, self._device, self._options)
-        _definition.find(self._description()).sessions.clear()  # they may have read the file before
+        for instance in _definition.find(self._description()).instances():  # they may have read the file before
+            instance.sessions.clear()
+            instance.gradients.clear()
+        if self._forward:
+            self._forward._use_tuning(path)
 
     def wait(self) -> None:
         """Waits for its runs on GPUs, backward too, and raises their failure."""
-        for definition in (self._definition, _definition.find(self._description())):
-            for session in list(definition.sessions.values()):
-                session.wait()
+        self._definition.wait()
+        _definition.find(self._description()).wait()
         if self.backward:
             self.backward.wait()
 
@@ -96,7 +115,8 @@ def define(
 ) -> Comprehension:
     """The definition `name` in `source`, or the only one. It runs where its tensors are, or on `device`.
 
-    `backward` is another definition, or its name in `source`. That takes any of this one's inputs and outputs
-    by their names, and the gradient of an output Y as dY. It gives the gradient of an input X as dX.
+    Its gradient is derived, unless `backward` is given: another definition, or its name in `source`. That
+    takes any of this one's inputs and outputs by their names, and the gradient of an output Y as dY. It gives
+    the gradient of an input X as dX.
     """
     return Comprehension(source, name, backward, device, **options)

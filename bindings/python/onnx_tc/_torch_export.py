@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from . import _tensors, _torch_shapes
-from ._definition import Definition
+from ._definition import Definition, Instance
 
 NODE = "onnx-tc::Comprehension"
 
@@ -20,15 +20,15 @@ def _attributes(definition: Definition) -> dict[str, Any]:
 
 class _Traced(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, definition: Definition, *tensors: Tensor) -> tuple[Tensor, ...]:
-        return tuple(definition.run(tensors))
+    def forward(ctx: Any, instance: Instance, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return tuple(instance.run(tensors))
 
     @staticmethod
-    def symbolic(graph: Any, definition: Definition, *inputs: Any) -> Any:
-        attributes = {f"{key}_s": text for key, text in _attributes(definition).items()}
-        results = graph.op(NODE, *inputs, outputs=len(definition.outputs), **attributes)
+    def symbolic(graph: Any, instance: Instance, *inputs: Any) -> Any:
+        attributes = {f"{key}_s": text for key, text in _attributes(instance.definition).items()}
+        results = graph.op(NODE, *inputs, outputs=len(instance.model.outputs), **attributes)
         outputs = results if isinstance(results, tuple) else [results]
-        for value, port in zip(outputs, definition.model.outputs, strict=True):
+        for value, port in zip(outputs, instance.model.outputs, strict=True):
             sizes = [size if isinstance(size, int) else None for size in port.shape or []]
             typed = torch.TensorType.create_from_tensor(torch.empty(0, dtype=getattr(torch, str(port.dtype))))
             value.setType(typed.with_sizes(sizes))
@@ -45,14 +45,15 @@ def _as_tensor(value: Any, dtype: str | None) -> Tensor:
 
 
 def node(definition: Definition, values: Sequence[Any]) -> Sequence[Tensor]:
+    instance = definition.instance(values)
     tensors = [
-        _as_tensor(value, port.dtype) for value, port in zip(values, definition.model.inputs, strict=True)
+        _as_tensor(value, port.dtype) for value, port in zip(values, instance.model.inputs, strict=True)
     ]
     outputs: Sequence[Tensor]
     if torch.jit.is_tracing():
-        outputs = _Traced.apply(definition, *tensors)
+        outputs = _Traced.apply(instance, *tensors)
     else:
-        dtypes, shapes = zip(*_torch_shapes.outputs(definition, values), strict=True)
+        dtypes, shapes = zip(*_torch_shapes.outputs(instance, values), strict=True)
         outputs = torch.onnx.ops.symbolic_multi_out(
             NODE, tensors, _attributes(definition), dtypes=dtypes, shapes=shapes, version=1
         )

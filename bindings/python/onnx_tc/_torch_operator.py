@@ -12,7 +12,7 @@ from torch.autograd.forward_ad import unpack_dual
 from torch.types import Number
 
 from . import _core, _tensors, _torch_export, _torch_shapes
-from ._definition import find, gradients_of
+from ._definition import Backward, Instance, find
 
 
 def _merged(tensors: Sequence[Any], numbers: Sequence[Any], kinds: str) -> list[Any]:
@@ -29,8 +29,9 @@ def _merged(tensors: Sequence[Any], numbers: Sequence[Any], kinds: str) -> list[
 def _operator(
     tensors: list[Tensor], numbers: list[Number], kinds: str, description: str, seed: Tensor | None
 ) -> list[Tensor]:
-    definition, values = find(description), _merged(tensors, numbers, kinds)
-    return definition.run(values) if seed is None else definition.run_seeded(values, int(seed))
+    values = _merged(tensors, numbers, kinds)
+    instance = find(description).instance(values)
+    return instance.run(values) if seed is None else instance.run_seeded(values, int(seed))
 
 
 @_operator.register_fake
@@ -38,55 +39,79 @@ def _fake(
     tensors: list[Tensor], numbers: list[Number], kinds: str, description: str, seed: Tensor | None
 ) -> list[Tensor]:
     device = next((tensor.device for tensor in tensors if tensor.device.type != "cpu"), tensors[0].device)
-    described = _torch_shapes.outputs(find(description), _merged(tensors, numbers, kinds))
+    values = _merged(tensors, numbers, kinds)
+    described = _torch_shapes.outputs(find(description).instance(values), values)
     return [torch.empty(shape, dtype=dtype, device=device) for dtype, shape in described]
 
 
 def _keep_for_backward(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
     tensors, numbers, kinds, description, _ = inputs
-    ctx.definition = forward = find(description)
+    definition, arguments = find(description), _merged(tensors, numbers, kinds)
+    ctx.instance = instance = definition.instance(arguments)
     ctx.number_count = len(numbers)
-    ctx.tensor_names = [name for name, kind in zip(forward.inputs, kinds, strict=True) if kind == "t"]
-    ctx.shapes = [tensor.shape for tensor in tensors]
-    if not forward.backward:
-        return
-    needed = find(forward.backward).inputs
-    values = forward.feeds(_merged(tensors, numbers, kinds)) | dict(zip(forward.outputs, output, strict=True))
-    kept = {name: values[name] for name in needed if name in values}
+    names = [name for name, kind in zip(definition.inputs, kinds, strict=True) if kind == "t"]
+    ctx.shapes = {name: tensor.shape for name, tensor in zip(names, tensors, strict=True)}
+    ctx.wanted = [name for name, tensor in zip(names, tensors, strict=True) if tensor.requires_grad]
+    outputs = dict(zip(definition.outputs, output, strict=True))
+    values = definition.feeds(arguments) | outputs
+    if definition.backward:
+        takes = definition.backward.takes
+        ctx.mark_non_differentiable(*[y for name, y in outputs.items() if (name, True) not in takes])
+    else:
+        ctx.set_materialize_grads(False)
+        ctx.output_forms = {name: (y.shape, y.dtype, y.device) for name, y in outputs.items()}
+        try:
+            takes = instance.gradient(ctx.wanted, instance.float_outputs).takes
+        except _core.Error:  # which matters only if a gradient comes this way
+            takes = [(name, False) for name in values]
+    kept = {name: values[name] for name, is_gradient in takes if not is_gradient}
     ctx.numbers = {name: value for name, value in kept.items() if not isinstance(value, Tensor)}
     ctx.saved_names = [name for name in kept if name not in ctx.numbers]
     ctx.save_for_backward(*[kept[name] for name in ctx.saved_names])
-    gradients = zip(gradients_of(forward.outputs), output, strict=True)
-    ctx.mark_non_differentiable(*[tensor for name, tensor in gradients if name not in needed])
 
 
-def _backward(ctx: Any, incoming: list[Tensor]) -> tuple[Any, ...]:
-    forward = ctx.definition
-    if not forward.backward:
-        raise _core.Error("a gradient must pass through a comprehension that was defined without `backward`")
-    backward = find(forward.backward)
-    values = ctx.numbers | dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
-    values |= dict(zip(gradients_of(forward.outputs), incoming, strict=True))
-    results = _apply(forward.backward, [values[name] for name in backward.inputs], backward.may_sample)
-    computed = dict(zip(backward.outputs, results, strict=True))
-    gradients = []
-    for name, shape, is_needed in zip(ctx.tensor_names, ctx.shapes, ctx.needs_input_grad[0], strict=True):
-        gradient = computed.get(f"d{name}") if is_needed else None
-        if is_needed and gradient is None:
+def _derived_backward(ctx: Any, saved: dict[str, Any], incoming: dict[str, Tensor]) -> Backward:
+    """Leaves out the outputs that nothing used, since 0 times an infinite derivative would be NaN."""
+    instance: Instance = ctx.instance
+    backward = instance.gradient(ctx.wanted, list(incoming))
+    if all(is_gradient or name in saved for name, is_gradient in backward.takes):
+        return backward
+    for name in set(instance.float_outputs) - incoming.keys():
+        shape, dtype, device = ctx.output_forms[name]
+        incoming[name] = torch.zeros(shape, dtype=dtype, device=device)
+    return instance.gradient(ctx.wanted, instance.float_outputs)
+
+
+def _input_gradients(ctx: Any, incoming: dict[str, Tensor]) -> dict[str, Tensor]:
+    saved = ctx.numbers | dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
+    backward = ctx.instance.definition.backward or _derived_backward(ctx, saved, incoming)
+    values = [(incoming if is_gradient else saved)[name] for name, is_gradient in backward.takes]
+    results = _apply(backward.description, values, find(backward.description).may_sample)
+    computed = dict(zip(backward.gives, results, strict=True))
+    for name in ctx.wanted:
+        if name not in computed:
             raise _core.Error(f"'{name}' needs a gradient, but the backward comprehension gives no d{name}")
-        if gradient is not None and gradient.shape != shape:  # PyTorch would sum it as if it were broadcast
-            raise _core.Error(f"d{name} has the shape {list(gradient.shape)}, but {name} {list(shape)}")
-        gradients.append(gradient)
+        shape, expected = list(computed[name].shape), list(ctx.shapes[name])
+        if shape != expected:  # PyTorch would sum it as if it were broadcast
+            raise _core.Error(f"d{name} has the shape {shape}, but {name} {expected}")
+    return {name: computed[name] for name in ctx.wanted}
+
+
+def _backward(ctx: Any, gradients: list[Tensor | None]) -> tuple[Any, ...]:
+    named = zip(ctx.instance.definition.outputs, gradients, strict=True)
+    incoming = {name: gradient for name, gradient in named if gradient is not None}
+    computed = _input_gradients(ctx, incoming) if incoming else {}
     # PyTorch takes a list of numbers for one argument, but an empty list for one of tensors.
-    return gradients, None if ctx.number_count else [], None, None, None
+    return list(map(computed.get, ctx.shapes)), None if ctx.number_count else [], None, None, None
 
 
 _operator.register_autograd(_backward, setup_context=_keep_for_backward)
 
 
-def _as_tensor(value: Any, description: str, position: int) -> Tensor:
+def _as_tensor(values: list[Any], description: str, position: int) -> Tensor:
+    value = values[position]
     if isinstance(value, list | tuple | np.ndarray):
-        array = _tensors.as_array(value, find(description).model.inputs[position].dtype)
+        array = _tensors.as_array(value, find(description).instance(values).model.inputs[position].dtype)
         return torch.from_numpy(np.array(array, array.dtype.newbyteorder("="), order="C"))
     tensor = torch.as_tensor(value) if not isinstance(value, Tensor) else value
     # PyTorch would take the tangent of a custom operator to be 0.
@@ -102,7 +127,7 @@ def _apply(description: str, values: list[Any], may_sample: bool) -> list[Tensor
             numbers.append(value)
             kinds += "n"
         else:
-            tensors.append(_as_tensor(value, description, position))
+            tensors.append(_as_tensor(values, description, position))
             kinds += "t"
     # PyTorch merges and repeats calls with equal arguments, so the samples must follow from one of them.
     seed = torch.randint(2**62, (), device="cpu") if may_sample else None

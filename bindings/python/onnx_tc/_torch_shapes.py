@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ._definition import Definition
+from ._definition import Instance
 
 
 def _concrete(value: Any) -> Any:
@@ -19,18 +19,18 @@ def _concrete(value: Any) -> Any:
     return float(value) if isinstance(value, torch.SymFloat) else value
 
 
-def outputs(definition: Definition, values: Sequence[Any]) -> list[tuple[torch.dtype, Sequence[Any]]]:
+def outputs(instance: Instance, values: Sequence[Any]) -> list[tuple[torch.dtype, Sequence[Any]]]:
     """Sizes stay symbolic if each is an input's. Otherwise the library works them out, from numbers."""
     named: dict[Any, Any] = {}
-    for port, value in zip(definition.model.inputs, values, strict=True):
+    for port, value in zip(instance.model.inputs, values, strict=True):
         for declared, size in zip(port.shape or [], getattr(value, "shape", []), strict=False):
             if isinstance(declared, str):
                 named.setdefault(declared, size)
-    ports = definition.model.outputs
+    ports = instance.model.outputs
     shapes: Sequence[Sequence[Any]]
     shapes = [
         [size if isinstance(size, int) else named.get(size) for size in port.shape or []] for port in ports
     ]
     if any(size is None for shape in shapes for size in shape):
-        shapes = definition.planned_shapes(list(map(_concrete, values)))
+        shapes = instance.planned_shapes(list(map(_concrete, values)))
     return [(getattr(torch, str(port.dtype)), shape) for port, shape in zip(ports, shapes, strict=True)]

@@ -4,12 +4,6 @@ from . import _files
 from ._comprehension import Comprehension
 
 _FOLDER = _files.FOLDER / "tc"
-_BACKWARD = {
-    "convolution_strided": "convolution_grad",
-    "digamma": "digamma_grad",
-    "matmul": "matmul_grad",
-    "standard_gamma": "standard_gamma_grad",
-}
 
 
 def __dir__() -> list[str]:
@@ -19,6 +13,5 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> Comprehension:
     if name not in __dir__():
         raise AttributeError(f"there is no layer '{name}'; there are {', '.join(__dir__())}")
-    backward = __getattr__(_BACKWARD[name]) if name in _BACKWARD else None
-    layer = globals()[name] = Comprehension((_FOLDER / f"{name}.tc").read_text("utf-8"), name, backward)
+    layer = globals()[name] = Comprehension((_FOLDER / f"{name}.tc").read_text("utf-8"), name)
     return layer
