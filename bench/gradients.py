@@ -5,6 +5,7 @@ Exits with 1 if a result is wrong, or if ours is slower in any case.
 """
 
 import argparse
+import ctypes
 import re
 import statistics
 import sys
@@ -127,6 +128,14 @@ def measure(case: Case, rounds: int) -> tuple[list[float], float]:
     return list(map(statistics.median, zip(*turns, strict=True))), speedup
 
 
+def keep_freed_memory() -> None:
+    """Otherwise page faults take most of every time, and by chance: glibc gives large blocks back to the system."""
+    trim_threshold, mmap_max = -1, -4
+    libc = ctypes.CDLL(None)
+    libc.mallopt(trim_threshold, 2**31 - 1)
+    libc.mallopt(mmap_max, 0)
+
+
 def machine() -> str:
     found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
     return f"{found[1] if found else 'An unnamed processor'}, {torch.get_num_threads()} threads"
@@ -138,6 +147,7 @@ def main() -> int:
     parser.add_argument("--only", metavar="LAYER", choices=sorted({case.layer for case in CASES}))
     parser.add_argument("--rounds", type=int, default=ROUNDS)
     args = parser.parse_args()
+    keep_freed_memory()
     lines = [
         "| Layer | Input | onnx-tc | `torch.compile` | PyTorch, eager | Speed-up over `torch.compile` |",
         "|---|---|---|---|---|---|",

@@ -20,6 +20,14 @@ def _merged(tensors: Sequence[Any], numbers: Sequence[Any], kinds: str) -> list[
     return [next(sources[kind]) for kind in kinds]
 
 
+def _run(
+    tensors: Sequence[Tensor], numbers: list[Number], kinds: str, description: str, seed: Tensor | None
+) -> list[Tensor]:
+    values = _merged(tensors, numbers, kinds)
+    instance = find(description).instance(values)
+    return instance.run(values) if seed is None else instance.run_seeded(values, int(seed))
+
+
 # Numbers stay numbers, because their values may decide shapes. `kinds` has a "t" or an "n" for each input.
 @torch.library.custom_op(
     "onnx_tc::comprehension",
@@ -29,9 +37,7 @@ def _merged(tensors: Sequence[Any], numbers: Sequence[Any], kinds: str) -> list[
 def _operator(
     tensors: list[Tensor], numbers: list[Number], kinds: str, description: str, seed: Tensor | None
 ) -> list[Tensor]:
-    values = _merged(tensors, numbers, kinds)
-    instance = find(description).instance(values)
-    return instance.run(values) if seed is None else instance.run_seeded(values, int(seed))
+    return _run(tensors, numbers, kinds, description, seed)
 
 
 @_operator.register_fake
@@ -97,7 +103,7 @@ def _input_gradients(ctx: Any, incoming: dict[str, Tensor]) -> dict[str, Tensor]
     return {name: computed[name] for name in ctx.wanted}
 
 
-def _backward(ctx: Any, gradients: list[Tensor | None]) -> tuple[Any, ...]:
+def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
     named = zip(ctx.instance.definition.outputs, gradients, strict=True)
     incoming = {name: gradient for name, gradient in named if gradient is not None}
     computed = _input_gradients(ctx, incoming) if incoming else {}
@@ -106,6 +112,32 @@ def _backward(ctx: Any, gradients: list[Tensor | None]) -> tuple[Any, ...]:
 
 
 _operator.register_autograd(_backward, setup_context=_keep_for_backward)
+
+
+class _Eager(torch.autograd.Function):
+    """The operator without PyTorch's dispatcher, whose handling of lists costs more than a small layer."""
+
+    @staticmethod
+    def forward(ctx: Any, rest: tuple[Any, ...], *tensors: Tensor) -> tuple[Tensor, ...]:
+        outputs = _run(tensors, *rest)
+        _keep_for_backward(ctx, (tensors, *rest), outputs)
+        return tuple(outputs)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        return None, *_backward(ctx, gradients)[0]
+
+
+def _needs_dispatcher(tensors: list[Tensor]) -> bool:
+    """Whether anything records, fakes or transforms the call."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch.overrides.has_torch_function(tensors)
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or any([type(x) not in (Tensor, torch.nn.Parameter) or x.is_meta for x in tensors])
+    )
 
 
 def _as_tensor(values: list[Any], description: str, position: int) -> Tensor:
@@ -120,7 +152,7 @@ def _as_tensor(values: list[Any], description: str, position: int) -> Tensor:
     return tensor
 
 
-def _apply(description: str, values: list[Any], may_sample: bool) -> list[Tensor]:
+def _apply(description: str, values: list[Any], may_sample: bool) -> Sequence[Tensor]:
     tensors, numbers, kinds = [], [], ""
     for position, value in enumerate(values):
         if isinstance(value, int | float | torch.SymInt | torch.SymFloat):
@@ -131,7 +163,14 @@ def _apply(description: str, values: list[Any], may_sample: bool) -> list[Tensor
             kinds += "t"
     # PyTorch merges and repeats calls with equal arguments, so the samples must follow from one of them.
     seed = torch.randint(2**62, (), device="cpu") if may_sample else None
-    outputs: list[Tensor] = _operator(tensors, numbers, kinds, description, seed)
+    rest = numbers, kinds, description, seed
+    outputs: Sequence[Tensor]
+    if _needs_dispatcher(tensors):
+        outputs = _operator(tensors, *rest)
+    elif torch.is_grad_enabled() and any([x.requires_grad for x in tensors]):
+        outputs = _Eager.apply(rest, *tensors)
+    else:
+        outputs = _run(tensors, *rest)
     return outputs
 
 
