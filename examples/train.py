@@ -11,19 +11,14 @@ import numpy as np
 import onnx_tc
 import torch
 
-# Each unit responds to the points near its centre.
+# Each unit responds to the points near its centre. The gradient is derived.
 SOURCE = """
 def radial(float(M, K) X, float(N, K) Centres) -> (Y) {
   Distance(m, n) +=! d * d where d = X(m, k) - Centres(n, k)
   Y(m, n) = exp(-Distance(m, n))
 }
-
-def radial_grad(float(M, K) X, float(N, K) Centres, float(M, N) Y, float(M, N) dY) -> (dX, dCentres) {
-  dX(m, k) +=! 2 * dY(m, n) * Y(m, n) * (Centres(n, k) - X(m, k))
-  dCentres(n, k) +=! 2 * dY(m, n) * Y(m, n) * (X(m, k) - Centres(n, k))
-}
 """
-radial = onnx_tc.define(SOURCE, name="radial", backward="radial_grad")
+radial = onnx_tc.define(SOURCE)
 
 
 class Network(torch.nn.Module):

@@ -47,6 +47,15 @@ static bool is_plain_read(otc_translator *t, const otc_tc_expr *e) {
   return e->kind == OTC_TC_READ;
 }
 
+static bool is_read_elsewhere(const otc_translator *t, const otc_tc_expr *read) {
+  for (const otc_tc_statement *s = t->tc->statements.at; s != OTC_END(t->tc->statements); s++) {
+    if (s == t->statement || s->targets[0]->id == read->id) continue;
+    for (int i = 0; i < s->accesses.count; i++)
+      if (s->accesses.at[i].element == read) return true;
+  }
+  return false;
+}
+
 /* The last axes of `own` that no axis of `other` comes between. */
 static otc_axes last_run(otc_axes own, otc_axes other) {
   otc_axes run = 0;
@@ -84,8 +93,9 @@ static otc_expr matmul_of(otc_translator *t, const otc_tc_expr *x, const otc_tc_
   otc_axes only_x = of_x & ~of_y, only_y = of_y & ~of_x;
   if (only_x > only_y) return matmul_of(t, y, x, type);
   if (!only_y || !can_be_stored(t, x) || !can_be_stored(t, y)) return NULL;
-  /* A matrix times a vector reads each element once, so storing a computed one first would only cost. */
-  if (!only_x && !(is_plain_read(t, x) && is_plain_read(t, y))) return NULL;
+  /* A matrix times a vector reads each element once, so storing a computed one first would only cost. Nor
+   * does a call pay if a kernel reads the matrix anyway. */
+  if (!only_x && (!is_plain_read(t, x) || !is_plain_read(t, y) || is_read_elsewhere(t, y))) return NULL;
   otc_axes columns = last_run(only_y, only_x), rows = last_run(only_x, only_y);
   otc_axes batch = (of_x | of_y) & ~(t->reduced | rows | columns);
   if (__builtin_popcount(batch) > OTC_MAX_RANK - 3) return NULL;

@@ -86,6 +86,10 @@ otc_tc_statement otc_over_whole(otc_differentiator *d, expr element) {
   return whole;
 }
 
+otc_tc_range *otc_range_to_change(otc_tc_statement *statement, expr index) {
+  return &statement->ranges.at[otc_tc_range_of(statement, index) - statement->ranges.at];
+}
+
 otc_tc_exprs otc_indices_in(otc_differentiator *d, expr e) {
   otc_tc_exprs found = {0};
   otc_tc_find_indices(d->arena, e, &(otc_table){0}, &found);

@@ -8,6 +8,8 @@ typedef OTC_LIST(otc_tc_statement) otc_statements;
 typedef struct {
   bool varies;          /* with an input whose gradient is wanted */
   otc_statements parts; /* sums into the tensor's own elements, which add up to its gradient */
+  expr element;         /* if it is a stored gradient: an element of it, */
+  otc_tc_exprs terms;   /* and what is added up there */
 } otc_tensor_notes;
 
 /* New tensors and statements join those of the parsed definition, in `tc`. */
@@ -54,6 +56,7 @@ expr otc_element_like(otc_differentiator *d, expr element, const char *format, o
 expr otc_first_element(otc_differentiator *d, int tensor);
 /* A statement over every element of the tensor, whose target has the indices of `element` where it can. */
 otc_tc_statement otc_over_whole(otc_differentiator *d, expr element);
+otc_tc_range *otc_range_to_change(otc_tc_statement *statement, expr index);
 otc_tc_exprs otc_indices_in(otc_differentiator *d, expr e);
 bool otc_uses_index(expr e, expr index);
 /* Whether the subscripts are indices, each its own, that run over the whole tensor. */
@@ -91,6 +94,8 @@ otc_linear otc_linear_form(otc_differentiator *d, expr e);
 expr otc_collected(otc_differentiator *d, expr e);
 /* Whether the ranges alone show that `test` has that outcome. */
 bool otc_is_certain(otc_differentiator *d, const otc_tc_statement *over, expr test, bool outcome);
+/* The index in `index * step`, or NULL. */
+expr otc_stepped_index(otc_differentiator *d, expr e, expr *step);
 /* Whether the form of its subscripts shows that no two points have the same target. */
 bool otc_is_one_to_one(otc_differentiator *d, const otc_tc_statement *statement);
 
@@ -122,6 +127,17 @@ expr otc_operand_gradient(otc_differentiator *d, expr call, int operand, expr re
  */
 void otc_transpose_read(otc_differentiator *d, const otc_tc_statement *statement, expr read, expr gradient,
                         const otc_condition *when);
+
+/* ---- strides.c ---- */
+
+/* Those arguments, and the sum that they become. So far it has only its ranges. */
+typedef struct {
+  expr read, gradient;
+  const otc_condition *when;
+  otc_tc_statement sum;
+} otc_pending_read;
+/* Leaves any read but a strided convolution's as it is. */
+void otc_remove_strides(otc_differentiator *d, const otc_tc_statement *forward, otc_pending_read *p);
 
 /* ---- sums.c ---- */
 

@@ -75,8 +75,7 @@ bool otc_is_certain(otc_differentiator *d, const otc_tc_statement *over, expr te
   return exceeds(d, over, is_less ? b : a, is_less ? a : b, is_strict);
 }
 
-/* The index in `index * step`, or NULL. */
-static expr stepped_index(otc_differentiator *d, expr e, expr *step) {
+expr otc_stepped_index(otc_differentiator *d, expr e, expr *step) {
   for (int side = 0; side < 2 && otc_is_call_of(e, OTC_MUL); side++) {
     *step = e->args[!side];
     if (e->args[side]->kind == OTC_TC_INDEX && !otc_indices_in(d, *step).count) return e->args[side];
@@ -93,7 +92,7 @@ static void recover_indices(otc_differentiator *d, const otc_tc_statement *state
   for (const otc_multiple *term = form.terms.at; term != OTC_END(form.terms); term++) {
     if (!term->times || !otc_indices_in(d, term->part).count) continue;
     bool is_plain = term->part->kind == OTC_TC_INDEX;
-    expr index = is_plain ? term->part : stepped_index(d, term->part, &step);
+    expr index = is_plain ? term->part : otc_stepped_index(d, term->part, &step);
     if (!index || llabs(term->times) != 1 || (is_plain ? inner : outer)) return;
     *(is_plain ? &inner : &outer) = otc_tc_range_of(statement, index);
   }

@@ -9,7 +9,7 @@
 
 #include "tc/notation.h"
 
-enum { MAX_PRODUCT_DEPTH = 8 };
+enum { MAX_PRODUCT_DEPTH = 8, MAX_SEPARATE_SUMS = 3 };
 
 typedef struct {
   expr value; /* NULL once it is taken out */
@@ -99,18 +99,48 @@ static expr without_constants(otc_differentiator *d, const otc_tc_statement *par
   return multiplied(d, &p, term);
 }
 
-/* The part's value at `element`, after whatever sum or scatter that takes. */
-static expr value_of(otc_differentiator *d, const otc_tc_statement *part, expr element) {
-  expr target = part->targets[0], term = with_outputs(d, part);
-  bool is_whole = otc_is_whole(d, part, target);
-  if (is_whole && otc_reduces_nothing(d, part)) return otc_moved(d, term, target, element);
-  d->place = part->place;
-  expr sum = otc_element_like(d, target, "d%s_sum", otc_compute_type(target->dtype));
+/* The sum of `term` over the ranges of a part whose target is whole. */
+static expr reduced(otc_differentiator *d, const otc_tc_statement *part, expr term) {
+  expr sum = otc_element_like(d, part->targets[0], "d%s_sum", otc_compute_type(term->dtype));
   product after = {0};
   OTC_PUSH(d->arena, after.factors, {sum});
-  otc_append(d, part, OTC_TC_SUM, sum, is_whole ? without_constants(d, part, term, &after) : term);
-  return is_whole ? otc_moved(d, multiplied(d, &after, sum), target, element)
-                  : otc_tc_read(d->tc, sum->id, element->args);
+  otc_append(d, part, OTC_TC_SUM, sum, without_constants(d, part, term, &after));
+  return multiplied(d, &after, sum);
+}
+
+/* The sum of `a(n) * S + b(n)` has to wait for S, but those of a and b do not. So a stored gradient is summed
+ * term by term if that frees each of a factor. In a norm, this saves a pass over the data. Else NULL. */
+static expr reduced_by_terms(otc_differentiator *d, const otc_tc_statement *part, expr term) {
+  product after = {0}, p = product_of(d, without_constants(d, part, term, &after));
+  expr read = p.factors.at[0].value, sum = NULL;
+  if (p.factors.count > 1 || read->kind != OTC_TC_READ) return NULL;
+  const otc_tensor_notes *stored = otc_notes_on(d, read->id);
+  if (stored->terms.count < 2 || stored->terms.count > MAX_SEPARATE_SUMS) return NULL;
+  expr terms[MAX_SEPARATE_SUMS];
+  for (int i = 0; i < stored->terms.count; i++) {
+    terms[i] = otc_moved(d, stored->terms.at[i], stored->element, read);
+    if (without_constants(d, part, terms[i], &(product){0}) == terms[i]) return NULL;
+  }
+  for (int i = 0; i < stored->terms.count; i++) sum = otc_sum_of(d, sum, reduced(d, part, terms[i]));
+  product result = {.is_negative = after.is_negative != p.is_negative};
+  OTC_PUSH(d->arena, result.factors, {sum});
+  for (int i = 0; i < after.factors.count; i++) OTC_PUSH(d->arena, result.factors, after.factors.at[i]);
+  return multiplied(d, &result, sum);
+}
+
+/* The part's value at `element`, after whatever sum or scatter that takes. */
+static expr value_of(otc_differentiator *d, const otc_tc_statement *part, expr element) {
+  expr target = part->targets[0], value = with_outputs(d, part);
+  d->place = part->place;
+  if (!otc_is_whole(d, part, target)) {
+    expr sum = otc_element_like(d, target, "d%s_sum", otc_compute_type(target->dtype));
+    return otc_tc_read(d->tc, otc_append(d, part, OTC_TC_SUM, sum, value)->id, element->args);
+  }
+  if (!otc_reduces_nothing(d, part)) {
+    expr by_terms = reduced_by_terms(d, part, value);
+    value = by_terms ? by_terms : reduced(d, part, value);
+  }
+  return otc_moved(d, value, target, element);
 }
 
 /* Takes a stored value that divides them all out of the terms, and returns it; or NULL. */
@@ -131,15 +161,17 @@ static expr common_divisor(otc_differentiator *d, expr *terms, int count) {
   return NULL;
 }
 
-/* The sum of the parts, at the target of `whole`. If `divisor` is given, the sum is still to be divided by
- * any that it gets. */
-static expr total(otc_differentiator *d, const otc_tc_statement *whole, expr *divisor) {
-  otc_statements parts = otc_notes_on(d, whole->targets[0]->id)->parts;
-  expr *terms = OTC_NEW(d->arena, expr, parts.count), sum = NULL;
-  for (int i = 0; i < parts.count; i++) terms[i] = value_of(d, &parts.at[i], whole->targets[0]);
-  if (divisor) *divisor = common_divisor(d, terms, parts.count);
-  for (int i = 0; i < parts.count; i++) sum = otc_sum_of(d, sum, terms[i]);
-  return sum ? sum : otc_number_like(d, whole->targets[0], 0);
+static otc_tc_exprs terms_at(otc_differentiator *d, expr element) {
+  otc_statements parts = otc_notes_on(d, element->id)->parts;
+  otc_tc_exprs terms = {0};
+  for (int i = 0; i < parts.count; i++) OTC_PUSH(d->arena, terms, value_of(d, &parts.at[i], element));
+  return terms;
+}
+
+static expr total(otc_differentiator *d, otc_tc_exprs terms, expr like) {
+  expr sum = NULL;
+  for (int i = 0; i < terms.count; i++) sum = otc_sum_of(d, sum, terms.at[i]);
+  return sum ? sum : otc_number_like(d, like, 0);
 }
 
 /* A value that is just the sum which was appended last, after `first`, is made in the target instead. */
@@ -155,12 +187,15 @@ expr otc_gradient_at(otc_differentiator *d, expr element, bool may_divide) {
   if (!otc_notes_on(d, element->id)->parts.count) return NULL;
   otc_tc_statement whole = otc_over_whole(d, element);
   int first = d->statements.count;
-  expr divisor = NULL, value = total(d, &whole, may_divide ? &divisor : NULL);
+  otc_tc_exprs terms = terms_at(d, whole.targets[0]);
+  expr divisor = may_divide ? common_divisor(d, terms.at, terms.count) : NULL,
+       value = total(d, terms, element);
   if (value->kind != OTC_TC_READ || d->statements.count > first) {
     expr stored = otc_element_like(d, whole.targets[0], divisor ? "d%s_scaled" : "d%s",
                                    otc_compute_type(element->dtype));
     store(d, &whole, stored, value, first);
-    value = stored;
+    otc_notes_on(d, stored->id)->terms = terms;
+    value = otc_notes_on(d, stored->id)->element = stored;
   }
   return otc_moved(d, divisor ? OTC_FORMULA(d, "a / b", value, divisor) : value, whole.targets[0], element);
 }
@@ -170,5 +205,6 @@ void otc_store_gradient(otc_differentiator *d, int tensor, int gradient) {
   otc_tc_statement whole =
       otc_over_whole(d, parts.count ? parts.at[0].targets[0] : otc_first_element(d, tensor));
   int first = d->statements.count;
-  store(d, &whole, otc_tc_read(d->tc, gradient, whole.targets[0]->args), total(d, &whole, NULL), first);
+  expr target = otc_tc_read(d->tc, gradient, whole.targets[0]->args);
+  store(d, &whole, target, total(d, terms_at(d, whole.targets[0]), target), first);
 }

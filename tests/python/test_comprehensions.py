@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 
+import ml_dtypes
 import numpy as np
 import onnx_tc
 import pytest
@@ -106,6 +107,60 @@ def test_layers():
     image = X.reshape(1, 1, 4, 6)
     assert_array_equal(onnx_tc.layers.maxpool(image, size=2, stride=2), image[..., 1::2, 1::2])
     assert_array_equal(onnx_tc.layers.maxpool(image, size=3, stride=1), image[..., 2:, 2:])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(24,), (4, 6), (2, 1, 3, 4)])
+def test_a_layer_takes_any_float_type_and_leading_axes(dtype, shape):
+    x = (X - 9).reshape(shape).astype(dtype)
+    assert_array_equal(onnx_tc.layers.relu(x), np.maximum(x, dtype(0)), strict=True)
+
+
+def test_samples_of_any_type_and_rank():
+    sample = onnx_tc.layers.standard_gamma(np.full((10, 10, 10), 4.0))
+    assert (sample.dtype, sample.shape) == (np.float64, (10, 10, 10))
+    assert abs(sample.mean() - 4) < 0.3  # five standard errors
+
+
+MEAN = """def mean(real gain, real(M..., N) X) -> (Y, Third) {
+  Sum(n) +=! X(m..., n)
+  Y(n) = gain * Sum(n) / M
+  Third = 1.0 / 3
+}"""
+
+
+@pytest.mark.parametrize("shape", [(24,), (4, 6), (2, 3, 4)])
+def test_a_pack_of_sizes_alone_is_their_product_and_numbers_follow_the_type(shape):
+    x = X.reshape(shape).astype(np.float64)
+    y, third = onnx_tc.define(MEAN, device="ref")(0.1, x)
+    assert_allclose(y, 0.1 * x.reshape(-1, shape[-1]).mean(0), rtol=1e-15)
+    assert third == 1 / 3
+
+
+def test_lists_have_a_rank_and_take_the_type_of_the_tensors():
+    assert_array_equal(onnx_tc.layers.relu([[[-1, 2]]]), np.float32([[[0, 2]]]), strict=True)
+    assert_array_equal(onnx_tc.layers.add([0.1], np.zeros(1)), np.array([0.1]), strict=True)
+
+
+def test_real_is_a_name_unless_an_input_has_that_type():
+    square = "def f(float(N) a, float(N) b) -> (Y) { real(n) = a(n) * a(n) - b(n) * b(n)  Y(n) = real(n) }"
+    assert_array_equal(onnx_tc.define(square, device="ref")([3], [2]), [5])
+
+
+@pytest.mark.parametrize(
+    ("source", "inputs", "message"),
+    [
+        (MEAN, [1, X.astype(int)], "column 35: 'X' must be float16, bfloat16, float32 or float64, not int64"),
+        (MEAN, [1, np.float32(1)], "column 35: 'X' must have a rank from 1 to 12, not 0"),
+        ("def f(real(M...) A, real(M...) B) -> Y { Y(m...) = A(m...) }", [X, X[0]], "'B'.*rank"),
+        ("def f(real(M...) A, real(M...) B) -> Y { Y(m...) = A(m...) }", [X, X.astype(float)], "'B'.*float32"),
+        ("def f(real(M...) A) -> Y { Y(m...) = A(m...) * m }", [X], "column 48: 'm' .* needs its '...'"),
+        ("def f(real(M...) A) -> Y { Y(m...) = A(m... + 1) }", [X], "column 45: expected '\\)'"),
+    ],
+)
+def test_a_refused_type_or_rank(source, inputs, message):
+    with pytest.raises(onnx_tc.Error, match=message):
+        onnx_tc.define(source, device="ref")(*inputs)
 
 
 def test_neither_pytorch_nor_onnx_is_imported():

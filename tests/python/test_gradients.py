@@ -6,6 +6,7 @@ import re
 import onnx_tc
 import pytest
 from cli.command import ROOT
+from tc.running import work
 
 torch = pytest.importorskip("torch")
 assert_close, gradcheck, gradgradcheck = (
@@ -112,6 +113,9 @@ PROGRAMS = {
         "Y(n) +=! (p >= 0 && p < N ? X(p) : 0) * W(k) where n in 0:N, p = n + k - 1",
         *((5,), (3,)),
     ),
+    "dilated_filter": (PAIR, "Y(n) +=! X(n + 2 * k) * W(k)", (8,), (3,)),
+    "padded_strided_filter": (PAIR, "Y(n) +=! (p >= 0 && p < N ? X(p) : 0) * W(k) where n in 0:N / 2 + 1, p = 2 * n + k - 1", (6,), (3,)),
+    "stride_used_twice": (PAIR, "Y(n) +=! (n < 2 ? X(2 * n + k) : 0) * W(k) where n in 0:3", (6,), (2,)),
     "padded_and_strided": (
         VECTOR,
         "Y(n) max=! p >= 0 && p < N ? X(p) : -inf where n in 0:N / 2, k in 0:3, p = 2 * n + k - 1",
@@ -263,6 +267,31 @@ def test_only_what_the_gradient_reads_is_saved():
     assert taken("softmax") == ["Y", "dY"]
     assert taken("fcrelu") == ["X", "Weight", "Y", "dY"]
     assert taken("layernorm") == ["X", "Scale", "dY"]
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "calls"),
+    [
+        ("softmax", [(64, 512)], []),
+        ("layernorm", [(64, 512), (512,), (512,), 1e-5], []),
+        ("matmul", [(64, 128), (128, 32)], ["matmul"] * 2),
+        ("convolution_strided", [(2, 16, 15, 15), (32, 16, 3, 3), (32,), 2], ["conv"] * 2),
+    ],
+)
+def test_what_the_gradient_is_fused_into(tmp_path, name, inputs, calls):
+    """A GPU's plan, which needs no GPU and has libraries in every build."""
+    function, path = layer(name), tmp_path / "gradient.tc"
+    inputs = [torch.zeros(x, requires_grad=True) if isinstance(x, tuple) else x for x in inputs]
+    gradient, y = function.gradient(*inputs), function(*inputs)
+    path.write_text(gradient.source)
+    values = dict(zip(function._inputs, inputs, strict=True)) | {"Y": y, "dY": y}
+    options = []
+    for key in gradient._inputs:
+        shape = "x".join(map(str, getattr(values[key], "shape", [])))
+        options += ["--shape", f"{key}={shape}"] if shape else ["--set", f"{key}={values[key]}"]
+    steps = work(path, "sm_90", *options)
+    assert [step for step in steps if step != "kernel"] == calls
+    assert calls or len(steps) == len(inputs[:2])  # a kernel for the rows, and one for the parameters
 
 
 def test_an_empty_tensor():

@@ -80,7 +80,6 @@ def test_gradcheck():
 @pytest.mark.parametrize(
     ("backward", "gain", "message"),
     [
-        (None, 1, "defined without `backward`"),
         ("layer_grad", random(), "'gain' needs a gradient, but the backward comprehension gives no dgain"),
         ("too_wide", 1, r"dX has the shape \[2, 3, 4\], but X \[3, 4\]"),
     ],
@@ -113,11 +112,9 @@ def test_lists_and_arrays_beside_a_tensor(w):
     assert_close(layer(x, w, 1), plain_layer(x, torch.tensor(np.array(w, float).tolist(), dtype=x.dtype), 1))
 
 
-def test_a_second_derivative_is_refused():
-    x = random(3, 4)
-    (gradient,) = torch.autograd.grad(layer(x, random(2, 4), 1)[0].sum(), x, create_graph=True)
-    with pytest.raises(onnx_tc.Error, match="defined without `backward`"):
-        gradient.sum().backward()
+def test_a_written_backward_gets_a_derived_one():
+    on_ref = onnx_tc.define(SOURCE, "layer", "layer_grad", device="ref")
+    assert torch.autograd.gradgradcheck(lambda x, w: on_ref(x, w, 0.3)[:2], (random(3, 4), random(2, 4)))
 
 
 def test_a_second_derivative_with_a_backward_of_the_backward():
@@ -225,6 +222,24 @@ def test_export(tmp_path, options):
     assert {a.name: a.s.decode() for a in node.attribute} == {"source": SOURCE, "name": "layer"}
     x = random(5, 4)
     assert_close(onnx_tc.Session(path, "cpu").run(None, {"x": x})[0], Network(plain_layer)(x))
+
+
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_export_of_a_layer_for_any_type_and_rank(tmp_path, dynamo):
+    class Softmax(torch.nn.Module):
+        def forward(self, x):
+            return onnx_tc.layers.softmax(x)
+
+    path, x = tmp_path / "softmax.onnx", random(2, 3, 4)
+    torch.onnx.export(Softmax().eval(), (x,), path, input_names=["x"], dynamo=dynamo)
+    assert_close(onnx_tc.Session(path, "ref").run(None, {"x": x})[0], x.softmax(-1))
+
+
+def test_a_traced_call_is_recorded():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    traced, x = make_fx(lambda x: onnx_tc.layers.relu(x))(torch.zeros(2, 3)), random(2, 3).float().detach()
+    assert_close(traced(x), x.relu())
 
 
 def test_the_training_example(tmp_path):

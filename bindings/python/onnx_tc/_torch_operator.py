@@ -56,16 +56,18 @@ def _keep_for_backward(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) 
     ctx.instance = instance = definition.instance(arguments)
     ctx.number_count = len(numbers)
     names = [name for name, kind in zip(definition.inputs, kinds, strict=True) if kind == "t"]
-    ctx.shapes = {name: tensor.shape for name, tensor in zip(names, tensors, strict=True)}
+    ctx.tensor_names = names
     ctx.wanted = [name for name, tensor in zip(names, tensors, strict=True) if tensor.requires_grad]
     outputs = dict(zip(definition.outputs, output, strict=True))
     values = definition.feeds(arguments) | outputs
     if definition.backward:
         takes = definition.backward.takes
+        ctx.shapes = {name: values[name].shape for name in ctx.wanted}
         ctx.mark_non_differentiable(*[y for name, y in outputs.items() if (name, True) not in takes])
     else:
         ctx.set_materialize_grads(False)
-        ctx.output_forms = {name: (y.shape, y.dtype, y.device) for name, y in outputs.items()}
+        if len(output) > 1:
+            ctx.output_forms = {name: (y.shape, y.dtype, y.device) for name, y in outputs.items()}
         try:
             takes = instance.gradient(ctx.wanted, instance.float_outputs).takes
         except _core.Error:  # which matters only if a gradient comes this way
@@ -80,7 +82,7 @@ def _derived_backward(ctx: Any, saved: dict[str, Any], incoming: dict[str, Tenso
     """Leaves out the outputs that nothing used, since 0 times an infinite derivative would be NaN."""
     instance: Instance = ctx.instance
     backward = instance.gradient(ctx.wanted, list(incoming))
-    if all(is_gradient or name in saved for name, is_gradient in backward.takes):
+    if len(incoming) == len(instance.float_outputs) or all(is_gradient or name in saved for name, is_gradient in backward.takes):
         return backward
     for name in set(instance.float_outputs) - incoming.keys():
         shape, dtype, device = ctx.output_forms[name]
@@ -94,6 +96,11 @@ def _input_gradients(ctx: Any, incoming: dict[str, Tensor]) -> dict[str, Tensor]
     values = [(incoming if is_gradient else saved)[name] for name, is_gradient in backward.takes]
     results = _apply(backward.description, values, find(backward.description).may_sample)
     computed = dict(zip(backward.gives, results, strict=True))
+    return _checked(ctx, computed) if ctx.instance.definition.backward else computed
+
+
+def _checked(ctx: Any, computed: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The wanted ones among the results of a backward that was written by hand."""
     for name in ctx.wanted:
         if name not in computed:
             raise _core.Error(f"'{name}' needs a gradient, but the backward comprehension gives no d{name}")
@@ -108,7 +115,7 @@ def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
     incoming = {name: gradient for name, gradient in named if gradient is not None}
     computed = _input_gradients(ctx, incoming) if incoming else {}
     # PyTorch takes a list of numbers for one argument, but an empty list for one of tensors.
-    return list(map(computed.get, ctx.shapes)), None if ctx.number_count else [], None, None, None
+    return list(map(computed.get, ctx.tensor_names)), None if ctx.number_count else [], None, None, None
 
 
 _operator.register_autograd(_backward, setup_context=_keep_for_backward)
