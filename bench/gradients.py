@@ -22,7 +22,7 @@ from torch.nn import functional
 
 EPSILON, MOMENTUM, GROUPS = 1e-5, 0.1, 32
 TOLERANCE = 1e-4  # of a result's largest magnitude
-ROUNDS, TURN_SECONDS = 15, 0.1
+ROUNDS, TURN_SECONDS = 11, 0.1
 Layer = Callable[..., Tensor]
 
 

@@ -1,3 +1,4 @@
+/* Each function that users can call also needs its derivative in tc/gradient/derivatives.c. */
 #include "tc/derived.h"
 
 #define PI "3.141592653589793"
@@ -94,9 +95,10 @@ const otc_tc_derived otc_tc_derived_functions[] = {
     {"_large_tetragamma", 2, false,
      "-b * (1 + 1 / a + b * (0.5 - b * (1 - b * (1 - b * (1.8 - b * (5 - b * 19.742857142857144)))) / 6))"},
     {"_cubes", 1, false, "pow(a, -3) + pow(a + 1, -3) + pow(a + 2, -3) + pow(a + 3, -3) + pow(a + 4, -3)"},
-    {"_tetragamma", 1, false,
+    {"_right_tetragamma", 1, false,
      "_large_tetragamma(a + 10, 1 / ((a + 10) * (a + 10))) - 2 * (_cubes(a) + _cubes(a + 5))"},
-    {"tetragamma", 1, true,
-     "_tetragamma(select(a < 0, 1 - a, a)) - select(a < 0, 2 * cospi(a) * pow(" PI " / sinpi(a), 3), 0)"},
+    {"_tetragamma", 1, true,
+     "_right_tetragamma(select(a < 0, 1 - a, a)) - select(a < 0, 2 * cospi(a) * pow(" PI
+     " / sinpi(a), 3), 0)"},
     {0},
 };

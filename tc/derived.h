@@ -5,7 +5,7 @@
 enum { OTC_TC_MAX_DERIVED_ARITY = 4 };
 
 typedef struct {
-  const char *name; /* one that starts with '_' serves only the others */
+  const char *name; /* one that starts with '_' serves only the others, and gradients */
   int arity;
   bool in_double;         /* float would lose digits on the way */
   const char *definition; /* an expression of a, b, c and d */

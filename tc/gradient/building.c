@@ -148,7 +148,8 @@ expr otc_substitute(otc_differentiator *d, otc_substitution *s, expr e) {
     result = otc_tc_literal(d->tc, e->dtype, (otc_scalar){0});
   else
     result = otc_tc_read(d->tc, s->versions[e->id], args);
-  if (result != e && result->dtype == OTC_INDEX) result = otc_collected(d, result);
+  /* With `versions` it may be a target, which must keep every index that it has, also in `i - i`. */
+  if (result != e && result->dtype == OTC_INDEX && !s->versions) result = otc_collected(d, result);
   otc_replace(d, s, e, result);
   return result;
 }

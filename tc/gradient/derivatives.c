@@ -14,6 +14,11 @@
 /* A length has a kink at 0, where its gradient is 0, as that of abs is. */
 #define LENGTH(x) "y == 0 ? 0 : g * " #x " / y"
 #define INVERSE_LENGTH(x) "-(g * " #x " * y * y * y)"
+/* By its shape, standard_gamma_grad has no derivative in closed form. Central differences give about 9
+ * digits. */
+#define SAMPLE_STEP(h)                                                                                       \
+  "(standard_gamma_grad(double(a) + double(a) * " #h                                                         \
+  ", b) - standard_gamma_grad(double(a) - double(a) * " #h ", b))"
 #define WHOLE_DIVISORS "-(g * rint((a - y) / b))"
 
 /* Each operand's gradient, from the operands a to d, the result y and its gradient g. NULL is 0. */
@@ -94,8 +99,11 @@ static const struct {
     {"tgamma", {"g * y * digamma(a)"}},
     {"lgamma", {"g * digamma(a)"}},
     {"digamma", {"g * trigamma(a)"}},
-    {"trigamma", {"g * tetragamma(a)"}},
+    {"trigamma", {"g * _tetragamma(a)"}},
     {"standard_gamma", {"g * standard_gamma_grad(a, y)"}},
+    {"standard_gamma_grad",
+     {"g * (8 * " SAMPLE_STEP(0.001) " - " SAMPLE_STEP(0.002) ") / (0.012 * double(a))",
+      "g * (digamma(a) - log(b) + y * (1 - (a - 1) / b))"}},
 };
 
 static const char *name_of(expr call) {
@@ -123,10 +131,8 @@ expr otc_operand_gradient(otc_differentiator *d, expr call, int operand, expr re
     const char *formula = rules[i].gradients[operand];
     return formula ? otc_tc_formula(d->tc, formula, "ygabcd", values) : NULL;
   }
-  if (otc_is_call_of(call, OTC_FROM_BITS))
-    otc_cannot_differentiate(
-        d, "'from_bits' has no derivative; put 'detach' around it to treat it as a constant");
-  else
-    otc_cannot_differentiate(d, "onnx-tc has no derivative of '%s'", name_of(call));
+  assert(otc_is_call_of(call, OTC_FROM_BITS));
+  otc_cannot_differentiate(d,
+                           "'from_bits' has no derivative; put 'detach' around it to treat it as a constant");
   return NULL;
 }

@@ -1,4 +1,4 @@
-/* Comprehensions: the parser, range inference and the translation into primitives. */
+/* Comprehensions: the parser, range inference, differentiation and the translation into primitives. */
 #include "targets.h"
 
 #include "tc/text.h"
@@ -14,6 +14,9 @@ void fuzz_tc(const uint8_t *data, size_t size) {
   if (succeeded(otc_tc_parse_in(rest, &rest, &first))) {
     if (succeeded(otc_model_define(text, first.name, &model))) interpret(model);
     otc_model_free(model);
+    char *gradient = NULL;
+    succeeded(otc_derive_gradient(text, first.name, NULL, 0, NULL, &gradient));
+    free(gradient);
   }
   otc_tc_release(&first);
   free(text);

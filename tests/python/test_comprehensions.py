@@ -152,8 +152,12 @@ def test_real_is_a_name_unless_an_input_has_that_type():
     [
         (MEAN, [1, X.astype(int)], "column 35: 'X' must be float16, bfloat16, float32 or float64, not int64"),
         (MEAN, [1, np.float32(1)], "column 35: 'X' must have a rank from 1 to 12, not 0"),
-        ("def f(real(M...) A, real(M...) B) -> Y { Y(m...) = A(m...) }", [X, X[0]], "'B'.*rank"),
-        ("def f(real(M...) A, real(M...) B) -> Y { Y(m...) = A(m...) }", [X, X.astype(float)], "'B'.*float32"),
+        ("def f(real(M...) A, real(M...) B) -> Y { Y(m...) = A(m...) }", [X, X[0]], r"'B'.*\[M_0,M_1\]"),
+        (
+            "def f(real(M...) A, real(M...) B) -> Y { Y(m...) = A(m...) }",
+            [X, X.astype(float)],
+            "'B'.*float32",
+        ),
         ("def f(real(M...) A) -> Y { Y(m...) = A(m...) * m }", [X], "column 48: 'm' .* needs its '...'"),
         ("def f(real(M...) A) -> Y { Y(m...) = A(m... + 1) }", [X], "column 45: expected '\\)'"),
     ],

@@ -74,6 +74,7 @@ LAYERS = {
     "mlp3": [(3, 3), (4, 3), (4,), (4, 4), (4,), (4, 4), (4,)],
     "scale": [(2, 3), ()],
     "small_mobilenet": [IMAGES, (2, 2, 3), (2,), (3, 2), (3,)],
+    "standard_gamma_grad": [[[0.05, 1.0, 7.5, 900]], [[0.01, 2.5, 6, 910]], (1, 4)],
     "tensordot": [(2, 2, 3, 2), (3, 2, 2, 2)],
 }
 
@@ -84,7 +85,7 @@ def layer(name, device="ref"):
 
 def test_every_layer_is_checked():
     """A cast gives integers, and test_torch.py checks the sampler, which finite differences cannot."""
-    assert sorted([*LAYERS, "cast", "standard_gamma", "standard_gamma_grad"]) == dir(onnx_tc.layers)
+    assert sorted([*LAYERS, "cast", "standard_gamma"]) == dir(onnx_tc.layers)
 
 
 @pytest.mark.parametrize("name", LAYERS)
@@ -114,7 +115,12 @@ PROGRAMS = {
         *((5,), (3,)),
     ),
     "dilated_filter": (PAIR, "Y(n) +=! X(n + 2 * k) * W(k)", (8,), (3,)),
-    "padded_strided_filter": (PAIR, "Y(n) +=! (p >= 0 && p < N ? X(p) : 0) * W(k) where n in 0:N / 2 + 1, p = 2 * n + k - 1", (6,), (3,)),
+    "padded_strided_filter": (
+        PAIR,
+        "Y(n) +=! (p >= 0 && p < N ? X(p) : 0) * W(k) where n in 0:N / 2 + 1, p = 2 * n + k - 1",
+        (6,),
+        (3,),
+    ),
     "stride_used_twice": (PAIR, "Y(n) +=! (n < 2 ? X(2 * n + k) : 0) * W(k) where n in 0:3", (6,), (2,)),
     "padded_and_strided": (
         VECTOR,
@@ -128,10 +134,15 @@ PROGRAMS = {
     "scatter_last_wins": (INDEXED, "Y(I(n)) = sin(X(n))", (5,), [1, 3, 1, -1, 0]),
     "scatter_product": (INDEXED, "Y(I(n)) *=! X(n)", [2.0, 0, 3, 5, 4], [1, 3, 1, -1, 0]),
     "scatter_max": (INDEXED, "Y(n) = X(n) / 2  Y(I(n)) max= X(n)", (5,), [1, 3, 1, -1, 0]),
+    "cancelled_index": (VECTOR + " -> (real(2) Y)", "Y(n - n) = sin(X(n)) where n in 1:3", (4,)),
     "overlapping_writes": (MATRIX + " -> (real(M + N) Y)", "Y(m + n) = sin(X(m, n))", (3, 2)),
     "reassigned": (VECTOR, "Y(n) = X(n)  Y(n) = Y(n) * Y(N - 1 - n)  Y(n) *= X(n)  Y(n) += sin(Y(n))", (3,)),
     "partly_reassigned": (VECTOR, "Y(n) = sin(X(n))  Y(n) = Y(n - 1) * X(n) where n in 1:N - 1", (5,)),
-    "restarted": (MATRIX, "Y(m) +=! X(m, n)  Z(m) = Y(m)  Y(m) *=! X(m, n) * Z(m)  Y(m) min= X(m, n)", (3, 2)),
+    "restarted": (
+        MATRIX,
+        "Y(m) +=! X(m, n)  Z(m) = Y(m)  Y(m) *=! X(m, n) * Z(m)  Y(m) min= X(m, n)",
+        (3, 2),
+    ),
     "read_before_written": (VECTOR, "real(N) T  Y(n) = T(n) + X(n)  T(n) = Y(n)  Y(n) *= T(n)", (3,)),
     "product": (MATRIX, "Y(m) *=! X(m, n)", ZEROS),
     "running_sum": (MATRIX, "Y(m, n) +=! sin(X(m, n)) scan n", (2, 4)),
@@ -140,18 +151,37 @@ PROGRAMS = {
     "running_max": (MATRIX, "Y(m, n) max=! sin(X(m, n)) scan n", (2, 5)),
     "argmax": (MATRIX + " -> (Y, P)", "Y(m), P(m) argmax=! sin(X(m, n)), int64(n)", (3, 4)),
     "argmin_twice": (PAIR, "Y, P argmin=! X(n), int64(n)  Y, P argmin= W(k), int64(k)", (3,), (4,)),
-    "welford": (PAIR + " -> (Y, S)", "C, Y, S welford=! 1.0, X(n), 0.0  C, Y, S welford= exp(W(k)), W(k), W(k)", (3,), (2,)),
+    "welford": (
+        PAIR + " -> (Y, S)",
+        "C, Y, S welford=! 1.0, X(n), 0.0  C, Y, S welford= exp(W(k)), W(k), W(k)",
+        (3,),
+        (2,),
+    ),
     "softmax": (MATRIX + " -> (T, S)", "T(m), S(m) softmax=! X(m, n), cos(X(m, n))", (2, 3)),
     "running_tuple": (VECTOR, "T(n), S(n) softmax=! X(n), 1.0 scan n  Y(n) = T(n) + log(S(n))", (4,)),
-    "log_softmax": (MATRIX, "T(m) max=! X(m, n)  S(m) +=! exp(X(m, n) - T(m))  Y(m, n) = X(m, n) - T(m) - log(S(m))", (2, 3)),
+    "log_softmax": (
+        MATRIX,
+        "T(m) max=! X(m, n)  S(m) +=! exp(X(m, n) - T(m))  Y(m, n) = X(m, n) - T(m) - log(S(m))",
+        (2, 3),
+    ),
     "attention": (
         "(real(M, K) Q, real(N, K) Key, real(N, K) V)",
         "E(m, n) +=! Q(m, k) * Key(n, k)  E(m, n) = exp(E(m, n) / sqrt(K))  S(m) +=! E(m, n)"
         "  Y(m, k) +=! E(m, n) / S(m) * V(n, k)",
         *((2, 3), (4, 3), (4, 3)),
     ),
-    "unchosen_side": (VECTOR, "Y(n) = (X(n) > 0 ? sqrt(X(n)) : 0) + select(X(n) < 1, 1, log(X(n)))", [-1.0, 0.5, 2]),
-    "taken_names": ("(real(N) X, real(N) dX, real(N) ef) -> (dY)", "dY(dX_2) = X(dX_2) * dX(dX_2) * ef(dX_2)", (2,), (2,), (2,)),
+    "unchosen_side": (
+        VECTOR,
+        "Y(n) = (X(n) > 0 ? sqrt(X(n)) : 0) + select(X(n) < 1, 1, log(X(n)))",
+        [-1.0, 0.5, 2],
+    ),
+    "taken_names": (
+        "(real(N) X, real(N) dX, real(N) ef) -> (dY)",
+        "dY(dX_2) = X(dX_2) * dX(dX_2) * ef(dX_2)",
+        (2,),
+        (2,),
+        (2,),
+    ),
 }
 
 
@@ -166,7 +196,10 @@ def test_first_and_second_derivatives(name):
 ANY, POSITIVE, UNIT = [-2.3, -0.6, 0.0, 0.3, 1.0, 3.7], [0.2, 1.0, 2.0, 3.7, 9.1], [-0.8, 0.0, 0.3]
 AWAY_FROM_STEPS = [-2.3, -0.6, 0.3, 1.2, 3.7]
 FUNCTIONS = [
-    (ANY, "exp exp2 exp10 expm1 sin cos tan sinpi cospi atan sinh cosh tanh asinh sigmoid erf erfc erfcx normcdf"),
+    (
+        ANY,
+        "exp exp2 exp10 expm1 sin cos tan sinpi cospi atan sinh cosh tanh asinh sigmoid erf erfc erfcx normcdf",
+    ),
     (POSITIVE, "sqrt rsqrt log log2 log10 log1p lgamma tgamma digamma trigamma"),
     (UNIT, "asin acos atanh erfinv"),
     (AWAY_FROM_STEPS, "abs fabs sign floor ceil rint round trunc nearbyint logb cbrt rcbrt lgamma trigamma"),
@@ -193,8 +226,26 @@ def test_a_function(points, name):
     ],
 )
 def test_a_function_of_several_operands(value):
-    function = define("(real(N) A, real(N) B, real(N) C)", f"Y(n) = {value} where a = A(n), b = B(n), c = C(n)")
+    function = define(
+        "(real(N) A, real(N) B, real(N) C)", f"Y(n) = {value} where a = A(n), b = B(n), c = C(n)"
+    )
     assert gradcheck(function, tuple(given((6,), (6,), (6,))))
+
+
+def test_the_polygamma_functions_go_on():
+    (x,) = given([-1.4, 0.3, 2.0, 25.0])
+    ours, theirs = define(VECTOR, "Y(n) = trigamma(X(n))")(x), torch.polygamma(1, x)
+    for _ in range(2):
+        ours, theirs = (torch.autograd.grad(y.sum(), x, create_graph=True)[0] for y in (ours, theirs))
+        assert_close(ours, theirs, rtol=1e-9, atol=0)
+
+
+def test_every_function_has_a_case():
+    tables = (ROOT / "tc" / "derived.c").read_text()
+    cases = (ROOT / "tests" / "python" / "test_gradients.py").read_text()
+    assert [
+        name for name in re.findall(r'{"([a-z]\w*)"', tables) if not re.search(rf"\b{name}\b", cases)
+    ] == []
 
 
 TIED = [[1.0, 3, 3, 0], [0, 0, -1, 0], [2, 2, 2, 2]]
@@ -234,7 +285,9 @@ COMPILED = {
 @pytest.mark.parametrize("name", COMPILED)
 def test_generated_kernels(name):
     reference, *inputs = COMPILED[name]
-    inputs = [x.detach().float().requires_grad_() if getattr(x, "requires_grad", 0) else x for x in given(*inputs)]
+    inputs = [
+        x.detach().float().requires_grad_() if getattr(x, "requires_grad", 0) else x for x in given(*inputs)
+    ]
     actual = with_gradients(getattr(onnx_tc.layers, name), *inputs)
     assert_close(actual, with_gradients(reference, *inputs), rtol=1e-5, atol=1e-5)
 
@@ -244,7 +297,12 @@ def test_sixteen_bits_are_rounded_once(dtype):
     """The row's sum is beyond float16, and its epsilon below it."""
     inputs = [x.to(dtype).requires_grad_() for x in (torch.randn(2, 300) * 9 + 300, *torch.randn(2, 300))]
     (y,), gradients = with_gradients(layer("layernorm"), *inputs, 1e-9)
-    wide = with_gradients(lambda x, *rest: functional.layer_norm(x.double(), [300], *[p.double() for p in rest], 1e-9).to(dtype), *inputs)
+    wide = with_gradients(
+        lambda x, *rest: functional.layer_norm(x.double(), [300], *[p.double() for p in rest], 1e-9).to(
+            dtype
+        ),
+        *inputs,
+    )
     assert_close(((y,), gradients), wide)
 
 
@@ -304,7 +362,6 @@ def test_an_empty_tensor():
     ("body", "message"),
     [
         ("Y(n) = from_bits(to_bits(X(n)) + 1)", "line 3, column 1: .* 'from_bits' has no derivative"),
-        ("Y(n) = standard_gamma_grad(X(n), 1)", "line 3, column 1: .* no derivative of 'standard_gamma_grad'"),
         ("Y(n) = 2 * standard_gamma(X(n))", "line 3, column 1: .* store the sample in an output"),
     ],
 )

@@ -13,7 +13,7 @@ TEST(messages) {
   static const char *const rows[][2] = {
       {"", "line 1, column 1: expected 'def', but the text ends"},
       {"\xef\xbb\xbf def (", "line 1, column 6: expected the comprehension's name, found '('"},
-      {"def f(\r\n\r\n\treal(N) X)", "line 3, column 2: expected a type, found 'real'"},
+      {"def f(\r\n\r\n\treel(N) X)", "line 3, column 2: expected a type, found 'reel'"},
       {"def f(float X, float X)", "column 22: 'X' is declared twice"},
       {"def f(float exp)", "'exp' is a function"},
       {"def f(float where)", "'where' cannot be used as a name"},

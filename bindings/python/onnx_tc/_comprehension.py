@@ -63,7 +63,9 @@ class Comprehension:
         """
         values = self._in_order(inputs, named) if inputs or named else []
         instance = self._definition.instance(values, tuples_are_shapes=True)
-        wanted = [name for name, x in zip(self._inputs, values, strict=False) if getattr(x, "requires_grad", False)]
+        wanted = [
+            name for name, x in zip(self._inputs, values, strict=False) if getattr(x, "requires_grad", False)
+        ]
         source = instance.gradient_source(wanted or instance.float_inputs, instance.float_outputs)
         gradient = Comprehension(source, None, None, self._device, **self._options)
         gradient._forward = self
@@ -84,7 +86,9 @@ class Comprehension:
         self.wait()
         self._options["tuning"] = self._definition.options["tuning"] = path
         self._own_description = _definition.describe(self.source, self.name, self._device, self._options)
-        for instance in _definition.find(self._description()).instances():  # they may have read the file before
+        for instance in _definition.find(
+            self._description()
+        ).instances():  # they may have read the file before
             instance.sessions.clear()
             instance.gradients.clear()
         if self._forward:

@@ -82,7 +82,9 @@ def _derived_backward(ctx: Any, saved: dict[str, Any], incoming: dict[str, Tenso
     """Leaves out the outputs that nothing used, since 0 times an infinite derivative would be NaN."""
     instance: Instance = ctx.instance
     backward = instance.gradient(ctx.wanted, list(incoming))
-    if len(incoming) == len(instance.float_outputs) or all(is_gradient or name in saved for name, is_gradient in backward.takes):
+    if len(incoming) == len(instance.float_outputs) or all(
+        is_gradient or name in saved for name, is_gradient in backward.takes
+    ):
         return backward
     for name in set(instance.float_outputs) - incoming.keys():
         shape, dtype, device = ctx.output_forms[name]
