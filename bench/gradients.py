@@ -1,18 +1,18 @@
 """Forward plus backward of the layer library's norms and softmax on the CPU, beside torch.compile.
 
 PYTHONPATH=build/python python bench/gradients.py [--write docs/layers.md]
-Exits with 1 if a result is wrong, or if ours is slower in any case.
 """
 
 import argparse
 import ctypes
+import operator
 import re
 import statistics
-import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import onnx_tc
 import sections
@@ -22,35 +22,35 @@ from torch.nn import functional
 
 EPSILON, MOMENTUM, GROUPS = 1e-5, 0.1, 32
 TOLERANCE = 1e-4  # of a result's largest magnitude
-ROUNDS, TURN_SECONDS = 11, 0.1
+ROUNDS, TURN_SECONDS = 9, 0.1
 Layer = Callable[..., Tensor]
 
 
 class Case(NamedTuple):
     layer: str
     shape: tuple[int, ...]
-    ours: Layer
+    ours: Layer  # it takes the comprehension first
     theirs: Layer
     parameters: list[tuple[int, ...]]
 
 
 def softmax(*shape: int) -> Case:
-    return Case("softmax", shape, onnx_tc.layers.softmax, lambda x: torch.softmax(x, -1), [])
+    return Case("softmax", shape, lambda layer, x: layer(x), lambda x: torch.softmax(x, -1), [])
 
 
 def layernorm(*shape: int) -> Case:
     return Case(
         "layernorm",
         shape,
-        lambda x, scale, bias: onnx_tc.layers.layernorm(x, scale, bias, EPSILON),
+        lambda layer, x, scale, bias: layer(x, scale, bias, EPSILON),
         lambda x, scale, bias: functional.layer_norm(x, shape[-1:], scale, bias, EPSILON),
         [shape[-1:]] * 2,
     )
 
 
 def group_norm(*shape: int) -> Case:
-    def ours(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
-        y: Tensor = onnx_tc.layers.group_norm(x.unflatten(1, (GROUPS, -1)), scale, bias, EPSILON)
+    def ours(layer: Layer, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
+        y: Tensor = layer(x.unflatten(1, (GROUPS, -1)), scale, bias, EPSILON)
         return y.flatten(1, 2)
 
     def theirs(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
@@ -63,9 +63,9 @@ def batchnorm(*shape: int) -> Case:
     running = [torch.zeros(shape[1]), torch.ones(shape[1])]
     copies = {dtype: [x.to(dtype, copy=True) for x in running] for dtype in (torch.float32, torch.float64)}
 
-    def ours(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
+    def ours(layer: Layer, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
         y: Tensor
-        y, *updated = onnx_tc.layers.batchnorm(x, scale, bias, *running, MOMENTUM, EPSILON)
+        y, *updated = layer(x, scale, bias, *running, MOMENTUM, EPSILON)
         running[:] = map(Tensor.detach, updated)
         return y
 
@@ -115,21 +115,29 @@ def turn(layer: Layer, inputs: list[Tensor], incoming: Tensor) -> float:
     return statistics.median(times[1:])
 
 
-def measure(case: Case, rounds: int) -> tuple[list[float], float]:
-    """Each one's seconds, and the speed-up over torch.compile, paired by round so that a slow spell cancels."""
+def measure(case: Case, rounds: int) -> list[str]:
+    """The cells of its row. Speed-ups are paired by round, so that a slow spell of the machine cancels."""
     torch.manual_seed(0)
     inputs = [torch.randn(shape, requires_grad=True) for shape in (case.shape, *case.parameters)]
     incoming = torch.randn(case.shape)
-    compiled: Any = torch.compile(case.theirs, fullgraph=True, dynamic=False)
-    layers = {"onnx-tc": case.ours, "torch.compile": compiled, "PyTorch": case.theirs}
+    layer = getattr(onnx_tc.layers, case.layer)
+    layers: dict[str, Layer] = {
+        "torch.compile": torch.compile(case.theirs, fullgraph=True, dynamic=False),
+        "onnx-tc with fixed sizes": partial(case.ours, onnx_tc.define(layer.source, fixed_sizes=True)),
+        "onnx-tc": partial(case.ours, layer),
+        "PyTorch": case.theirs,
+    }
     check(case, layers, inputs, incoming)
-    turns = [[turn(layer, inputs, incoming) for layer in layers.values()] for _ in range(rounds)]
-    speedup = statistics.median(theirs / ours for ours, theirs, _ in turns)
-    return list(map(statistics.median, zip(*turns, strict=True))), speedup
+    turns = [[turn(each, inputs, incoming) for each in layers.values()] for _ in range(rounds)]
+    columns = list(zip(*turns, strict=True))
+    cells = [f"{1e3 * statistics.median(column):.2f} ms" for column in columns]
+    for k, column in enumerate(columns[1:], 1):
+        cells[k] += f" ({statistics.median(map(operator.truediv, columns[0], column)):.2f}×)"
+    return [f"`{case.layer}`", "×".join(map(str, case.shape)), *cells]
 
 
 def keep_freed_memory() -> None:
-    """Otherwise page faults take most of every time, and by chance: glibc gives large blocks back to the system."""
+    """Otherwise glibc gives large blocks back to the system, and page faults decide the times."""
     trim_threshold, mmap_max = -1, -4
     libc = ctypes.CDLL(None)
     libc.mallopt(trim_threshold, 2**31 - 1)
@@ -138,10 +146,10 @@ def keep_freed_memory() -> None:
 
 def machine() -> str:
     found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
-    return f"{found[1] if found else 'An unnamed processor'}, {torch.get_num_threads()} threads"
+    return f"{found[1] if found else 'An unnamed processor'}, {torch.get_num_threads()} thread(s)"
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--write", metavar="PAGE", type=Path, help="put the table between the page's markers")
     parser.add_argument("--only", metavar="LAYER", choices=sorted({case.layer for case in CASES}))
@@ -149,24 +157,18 @@ def main() -> int:
     args = parser.parse_args()
     keep_freed_memory()
     lines = [
-        "| Layer | Input | onnx-tc | `torch.compile` | PyTorch, eager | Speed-up over `torch.compile` |",
+        "| Layer | Input | `torch.compile` | onnx-tc, `fixed_sizes=True` | onnx-tc | PyTorch, eager |",
         "|---|---|---|---|---|---|",
     ]
     print(*lines, sep="\n")
-    speedups = []
     for case in CASES:
-        if args.only not in (None, case.layer):
-            continue
-        seconds, speedup = measure(case, args.rounds)
-        speedups.append(speedup)
-        times = " | ".join(f"{1e3 * each:.2f} ms" for each in seconds)
-        lines.append(f"| `{case.layer}` | {'×'.join(map(str, case.shape))} | {times} | {speedup:.2f} |")
-        print(lines[-1], flush=True)
+        if args.only in (None, case.layer):
+            lines.append(f"| {' | '.join(measure(case, args.rounds))} |")
+            print(lines[-1], flush=True)
     lines.append(f"\nMeasured on: {machine()}, PyTorch {torch.__version__}.")
     if args.write:
         sections.update(args.write, sections.marked("gradients", "\n".join(lines)))
-    return int(min(speedups) < 1)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -10,6 +10,7 @@
 
 #include "tc/combine.h"
 #include "tc/notation.h"
+#include <assert.h>
 
 typedef struct {
   otc_differentiator *d;
@@ -92,6 +93,7 @@ static void rewrite_plain(rewriter *r, otc_tc_statement s) {
 /* Appends a tuple's reduction, whose targets are whole. */
 static void reduce_tuple(otc_differentiator *d, otc_tc_statement s) {
   const expr *to = s.targets, *of = s.values;
+  assert(to[1]);
   if (s.update == OTC_TC_SOFTMAX) {
     otc_append(d, &s, OTC_TC_MAX, to[0], of[0]);
     otc_append(d, &s, OTC_TC_SUM, to[1],

@@ -196,10 +196,8 @@ def test_first_and_second_derivatives(name):
 ANY, POSITIVE, UNIT = [-2.3, -0.6, 0.0, 0.3, 1.0, 3.7], [0.2, 1.0, 2.0, 3.7, 9.1], [-0.8, 0.0, 0.3]
 AWAY_FROM_STEPS = [-2.3, -0.6, 0.3, 1.2, 3.7]
 FUNCTIONS = [
-    (
-        ANY,
-        "exp exp2 exp10 expm1 sin cos tan sinpi cospi atan sinh cosh tanh asinh sigmoid erf erfc erfcx normcdf",
-    ),
+    (ANY, "exp exp2 exp10 expm1 sin cos tan sinpi cospi atan sinh cosh tanh asinh"),
+    (ANY, "sigmoid erf erfc erfcx normcdf"),
     (POSITIVE, "sqrt rsqrt log log2 log10 log1p lgamma tgamma digamma trigamma"),
     (UNIT, "asin acos atanh erfinv"),
     (AWAY_FROM_STEPS, "abs fabs sign floor ceil rint round trunc nearbyint logb cbrt rcbrt lgamma trigamma"),
@@ -217,8 +215,8 @@ def test_a_function(points, name):
 @pytest.mark.parametrize(
     "value",
     [
-        *(f"{name}(a, b)" for name in "min max fmin fmax fdim fdivide mod fmod remainder copysign".split()),
-        *(f"{name}(a, b)" for name in ["hypot", "rhypot", "atan2", "nextafter"]),
+        *(f"{name}(a, b)" for name in ["min", "max", "fmin", "fmax", "fdim", "fdivide", "mod", "fmod"]),
+        *(f"{name}(a, b)" for name in ["remainder", "copysign", "hypot", "rhypot", "atan2", "nextafter"]),
         *(f"{name}(a, b, c)" for name in ["fma", "norm3d", "rnorm3d"]),
         *(f"{name}(a, b, c, a * c)" for name in ["norm4d", "rnorm4d"]),
         *["a % b", "-a / b - c", "pow(abs(a), b)", "pow(a, 3) + pow(b, 2) + pow(c, 0)", "pow(2, a)"],
