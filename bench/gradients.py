@@ -5,7 +5,6 @@ PYTHONPATH=build/python python bench/gradients.py [--write docs/layers.md]
 
 import argparse
 import ctypes
-import operator
 import re
 import statistics
 import time
@@ -22,7 +21,7 @@ from torch.nn import functional
 
 EPSILON, MOMENTUM, GROUPS = 1e-5, 0.1, 32
 TOLERANCE = 1e-4  # of a result's largest magnitude
-ROUNDS, TURN_SECONDS = 9, 0.1
+ROUNDS, TURN_SECONDS = 12, 0.06
 Layer = Callable[..., Tensor]
 
 
@@ -105,18 +104,18 @@ def check(case: Case, layers: dict[str, Layer], inputs: list[Tensor], incoming: 
                 raise SystemExit(f"WRONG: result {index} of {name}'s {case.layer} is off by {error:.2g}")
 
 
-def turn(layer: Layer, inputs: list[Tensor], incoming: Tensor) -> float:
-    """The median seconds of a step. The first refills the caches, and is left out."""
+def turn(layer: Layer, inputs: list[Tensor], incoming: Tensor) -> list[float]:
+    """The seconds of each step."""
     times: list[float] = []
-    while len(times) < 4 or sum(times) < TURN_SECONDS:
+    while len(times) < 2 or sum(times) < TURN_SECONDS:
         start = time.perf_counter()
         step(layer, inputs, incoming)
         times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+    return times
 
 
 def measure(case: Case, rounds: int) -> list[str]:
-    """The cells of its row. Speed-ups are paired by round, so that a slow spell of the machine cancels."""
+    """The cells of its row. A time is the 10th percentile, since other work on the machine only adds."""
     torch.manual_seed(0)
     inputs = [torch.randn(shape, requires_grad=True) for shape in (case.shape, *case.parameters)]
     incoming = torch.randn(case.shape)
@@ -128,11 +127,12 @@ def measure(case: Case, rounds: int) -> list[str]:
         "PyTorch": case.theirs,
     }
     check(case, layers, inputs, incoming)
-    turns = [[turn(each, inputs, incoming) for each in layers.values()] for _ in range(rounds)]
-    columns = list(zip(*turns, strict=True))
-    cells = [f"{1e3 * statistics.median(column):.2f} ms" for column in columns]
-    for k, column in enumerate(columns[1:], 1):
-        cells[k] += f" ({statistics.median(map(operator.truediv, columns[0], column)):.2f}×)"
+    times: dict[str, list[float]] = {name: [] for name in layers}
+    for _ in range(rounds):
+        for name, each in layers.items():
+            times[name] += turn(each, inputs, incoming)
+    theirs, *others = [statistics.quantiles(each, n=10, method="inclusive")[0] for each in times.values()]
+    cells = [f"{1e3 * theirs:.2f} ms", *(f"{1e3 * each:.2f} ms ({theirs / each:.2f}×)" for each in others)]
     return [f"`{case.layer}`", "×".join(map(str, case.shape)), *cells]
 
 
