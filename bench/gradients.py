@@ -65,7 +65,8 @@ def batchnorm(*shape: int) -> Case:
     def ours(layer: Layer, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
         y: Tensor
         y, *updated = layer(x, scale, bias, *running, MOMENTUM, EPSILON)
-        running[:] = map(Tensor.detach, updated)
+        for old, new in zip(running, updated, strict=True):
+            old.copy_(new.detach())
         return y
 
     def theirs(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
