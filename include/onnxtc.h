@@ -107,6 +107,17 @@ const otc_exported *otc_model_exported(const otc_model *model, size_t index);
  * NULL if there is none, or more than one. */
 const otc_port *otc_model_past_of(const otc_model *model, size_t output);
 
+/* What the file says about itself. A text that it lacks is "". */
+typedef struct {
+  const char *producer_name, *domain, *description, *graph_name, *graph_description;
+  int64_t version;
+  const char *const *keys, *const *values; /* ONNX's metadata_props */
+  size_t count;
+} otc_metadata;
+
+/* It lives as long as the model. */
+const otc_metadata *otc_model_metadata(const otc_model *model);
+
 typedef struct {
   const otc_model *original;     /* lives as long as the quantised model */
   size_t matrices;               /* that were quantised; it may be 0 */
@@ -147,6 +158,7 @@ typedef struct {
   bool exact_outputs; /* the caller goes on to round or compare the outputs, so no rewrite may change their
                          last bit */
   bool fixed_sizes;   /* compiles for each set of input shapes alone, with its sizes as constants */
+  bool no_cuda_graphs; /* launches each step by itself, and so never begins a stream capture */
 } otc_options;
 #define OTC_OPTIONS_INIT                                                                                     \
   { .struct_size = sizeof(otc_options) }
@@ -202,7 +214,9 @@ otc_status otc_session_compile(otc_session *session, const otc_size_range *range
 otc_status otc_session_run(otc_session *session);
 /* Runs on a CUstream of the GPU's primary context; NULL is the default stream. It does not wait, unless a
  * tensor comes from or goes to the host, or the model computes values that decide its steps. Elsewhere it
- * just runs. */
+ * just runs. If the stream is being captured, the run goes into the caller's CUDA graph, provided that it
+ * would not wait and that these shapes have run before. That graph uses the session's memory: the session
+ * must outlive it, and a replay must not overlap with another replay or run. */
 otc_status otc_session_enqueue(otc_session *session, void *stream);
 /* An enqueued run uses its tensors until it has ended, even if they are rebound. This calls `release` once,
  * after the runs enqueued so far have ended: within this or a later hold, run, wait or free. With 16 holds
@@ -225,6 +239,18 @@ otc_status otc_session_step_stage(otc_session *session, size_t index, const char
 otc_status otc_session_verify(otc_session *session);
 /* How many kernels this session compiled rather than found in the cache. */
 int64_t otc_session_kernels_compiled(const otc_session *session);
+
+/* ---- Cancelling. A call that plans, compiles, runs, verifies, profiles or exports can be stopped
+ * between its steps. It then fails, the session stays usable, and carried state is as it was before. ---- */
+
+/* Stops the session's present call; with none it does nothing. Any thread or signal handler may call it. */
+void otc_session_cancel(otc_session *session);
+/* Later calls ask `should_cancel` on their own thread, before their first step and then about every 10 ms,
+ * and stop if it returns true. It must not use the session. NULL removes it. */
+void otc_session_set_cancel_callback(otc_session *session, bool (*should_cancel)(void *context),
+                                     void *context);
+/* Whether the last such call was stopped in either way. */
+bool otc_session_was_cancelled(const otc_session *session);
 
 /* ---- Writing results ---- */
 
@@ -252,7 +278,8 @@ typedef struct {
 
 /* Searches options for the kernels of the bound inputs, for about `seconds` at most, and merges them into the
  * file at `path`, which need not exist. The session then uses that file. `report` may be NULL, and must not
- * use the session; if it returns false, the best so far is saved and the search ends. */
+ * use the session. If it returns false, or the call is cancelled, the best so far is saved and the call
+ * succeeds. */
 otc_status otc_session_tune(otc_session *session, const char *path, double seconds,
                             bool (*report)(void *context, const otc_tuning *progress), void *context);
 

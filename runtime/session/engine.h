@@ -17,7 +17,7 @@ typedef struct {
   otc_device *device;       /* NULL for ref, and for a GPU that is only a target */
   bool interprets;          /* it is ref */
   bool plans_only;          /* it is a target */
-  bool no_fuse, exact_outputs;
+  bool no_fuse, exact_outputs, no_cuda_graphs;
   bool has_told_errata, has_told_lost_nan;        /* of its bundle */
   otc_target target;                              /* each compilation adds its own `accepts` */
   otc_mappings *mappings;                         /* NULL if the cost model decides everything */
@@ -26,6 +26,7 @@ typedef struct {
   otc_blocks blocks, host_blocks;
   otc_compiler *compiler; /* made on first use */
   otc_progress_report progress;
+  otc_cancellation cancellation;
   void (*notice)(void *context, const char *text);
   void *notice_context;
   otc_status deferred; /* the failure of an enqueued run, which the next wait reports */
@@ -34,6 +35,10 @@ typedef struct {
   int64_t kernels_compiled;
   void *scratch; /* the intermediates of whichever plan runs */
   size_t scratch_bytes;
+  /* What the caller's CUDA graphs refer to, which stays until the end. */
+  OTC_LIST(struct otc_plan *) captured_plans;
+  OTC_LIST(void *) outgrown_scratch;
+  bool is_scratch_captured;
 } otc_engine;
 
 /* The caller closes the engine, also after a failure, and outside enter and leave. */
@@ -44,6 +49,8 @@ otc_status otc_engine_enter(otc_engine *engine);
 void otc_engine_leave(otc_engine *engine);
 /* Calls `work` between the two, with enough stack to compile. */
 otc_status otc_engine_do(otc_engine *engine, otc_stack_work *work, void *context);
+/* The same for work that the caller may cancel. */
+otc_status otc_engine_do_cancellably(otc_engine *engine, otc_stack_work *work, void *context);
 /* Moves the scratch memory if it must grow. */
 otc_status otc_engine_reserve(otc_engine *engine, size_t scratch_bytes);
 
@@ -54,6 +61,10 @@ void otc_notify(const otc_engine *engine, const char *format, ...) OTC_PRINTF(2,
 void otc_engine_defer(otc_engine *engine, otc_status status);
 /* 90 for "sm_90"; -1 for any other kind of name. */
 int otc_gpu_architecture(const char *name);
+
+static inline bool otc_in_callers_graph(const otc_engine *engine) {
+  return engine->device && engine->device->in_callers_graph;
+}
 
 static inline bool otc_uses_host_memory(const otc_engine *engine) {
   return !engine->device || engine->device->host_memory;

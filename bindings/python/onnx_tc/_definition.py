@@ -18,6 +18,8 @@ from ._session import Options, Session
 
 SAMPLER = re.compile(r"\bstandard_gamma\s*[(#/]")
 DLPACK_CODES = {"int": 0, "uint": 1, "float": 2, "bool": 6}
+# A CUDA graph refers to their memory, and its owner has no way to keep them.
+_captured_sessions: set[Session] = set()
 
 
 def describe(source: str, name: str | None, device: str | None, options: Options) -> str:
@@ -123,6 +125,8 @@ class Instance:
         device = self.device_for(values)
         if device not in self.sessions:
             self.sessions.setdefault(device, Session(self.model, device, **self.definition.options))
+        if device != "cpu" and _tensors.is_captured_by_torch(values):
+            _captured_sessions.add(self.sessions[device])
         return self.sessions[device]
 
     def run(self, values: Sequence[Any]) -> list[Any]:
