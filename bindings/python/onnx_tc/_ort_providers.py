@@ -83,7 +83,7 @@ def listed(providers: Providers, provider_options: ProviderOptions) -> list[Prov
 @cache
 def has_usable_gpu() -> bool:
     try:
-        Session(Model(_core.define("def copy(float(N) X) -> (Y) { Y(n) = X(n) }", None)), "cuda")
+        Session(Model(_core.define("def copy(float(N) X) -> (Y) { Y(n) = X(n) }", None, [])), "cuda")
     except Error:
         return False
     return True
