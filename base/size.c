@@ -1,4 +1,7 @@
-/* Arithmetic on symbolic sizes. */
+/* Arithmetic on symbolic sizes.
+ *
+ * A size has one normal form, so (n + 1) * 4 and 4 * n + 4 are the same handle. That is how a reshape of
+ * [n + 1, 4] to [4n + 4] is known to be valid without a guard. */
 #include "base/size_expr.h"
 
 #include "base/tensor.h"

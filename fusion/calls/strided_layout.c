@@ -1,3 +1,9 @@
+/* Follows views as runs of (size, stride), which a reshape leaves unchanged.
+ *
+ * A dense [2, 3, 4] is the one run (24, 1). Swapping its first two axes gives (3, 4), (2, 12), (4, 1),
+ * outermost first. Reshaped to [3, 2, 2, 2], the last run divides between two axes, and a library can read
+ * the view with the strides 4, 12, 2, 1. Reshaped to [6, 4], the first axis spans two runs and has no one
+ * stride, so the caller is told to split it into 3 by 2. */
 #include "fusion/calls/strided_layout.h"
 
 #include <string.h>

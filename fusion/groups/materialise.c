@@ -1,4 +1,9 @@
-/* Weighs computing a value once against computing it inside each user, and lays out what is stored. */
+/* Weighs computing a value once against computing it inside each user, and lays out what is stored.
+ *
+ * Costs go from operands to users, and then demand goes back. Say that two kernels use t, and that all
+ * tensors have one size. If t is stored, the first kernel writes it and the second reads it. For t = -a,
+ * inlining takes two passes over memory and storing three, so t is inlined. For t = a + b + c, inlining takes
+ * six and storing five, so t is stored. */
 #include "fusion/stages.h"
 #include "fusion/terms/inline.h"
 

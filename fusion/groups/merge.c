@@ -1,3 +1,8 @@
+/* Finds loops that two groups can share, by numbering the points of each after a tensor that both touch.
+ *
+ * A group over [6, 4] steps through that tensor by 4 and 1, and one over [2, 12] by 12 and 1. With the
+ * total, these strides form the chain 24, 12, 4, 1, in which each divides the one before. Its quotients
+ * are the common loops, [2, 3, 4]. For [6, 4] and [4, 6] there is no chain, since 4 does not divide 6. */
 #include "fusion/groups/merge.h"
 
 #include "fusion/terms/inline.h"

@@ -1,3 +1,9 @@
+/* Inlines a value by asking for one element of it, and passing the subscripts back to stored values.
+ *
+ * Take y = Pad(Transpose(x)), with x of [4, 6] and one row added before. For y(i, j), the pad asks the
+ * transpose for (i - 1, j), which asks x for (j, i - 1). The term is `i >= 1 ? x[6 * j + i - 1] : fill`.
+ * A reshape divides its subscripts: position p of [24] is (p / 6, p % 6) in [4, 6]. If splitting a loop
+ * removes the division, as p into 4 by 6 does, the group is inlined again over the new loops. */
 #include "fusion/terms/inline.h"
 
 #include "fusion/stages.h"

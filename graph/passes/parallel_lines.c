@@ -3,7 +3,11 @@
  * A scan becomes scans of runs, each of which takes in the scan of the runs' totals. A sort becomes sorts of
  * runs, and then merges. In a merge an element's rank is the sum, over the runs, of the elements there that
  * precede it, and each such count is a binary search. A scatter's updates are sorted by position, so that one
- * thread can apply those of a position in their order. */
+ * thread can apply those of a position in their order.
+ *
+ * With runs of 2, the sums of [1, 2, 3, 4] are [1, 3] and [3, 7] within the runs. The totals before each
+ * run are 0 and 3, and adding those gives [1, 3, 6, 10]. To merge the sorted runs [9, 4] and [7, 1], the 4
+ * counts one element before it in its own run and one in the other, and so takes rank 2. */
 #include "graph/ir/lines.h"
 #include "graph/ops/placement.h"
 #include "graph/passes/rewrite.h"

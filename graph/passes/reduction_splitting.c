@@ -1,7 +1,11 @@
 /* Splits a reduction into parts and a second pass over their results, in a fixed order. A variance or a
  * softmax's sum normally waits for the mean or maximum, and reads the data again. Here each part uses its
  * own, and the second pass corrects for that: these are the parallel forms of Welford's method and online
- * softmax. */
+ * softmax.
+ *
+ * Take a softmax of [1, 3, 2, 5] in two parts. Their maxima are 3 and 5, and their sums are e^-2 + 1 and
+ * e^-3 + 1. The second pass finds the maximum 5, and multiplies the first sum by e^(3 - 5) before it adds
+ * them. That gives e^-4 + e^-2 + e^-3 + 1, as the unsplit sum would. */
 #include "graph/passes/exactness.h"
 #include "graph/passes/rewrite.h"
 

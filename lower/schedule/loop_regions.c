@@ -1,3 +1,9 @@
+/* Peels the borders off a kernel's loops.
+ *
+ * A window of 3 with a padding of 1, over rows i in [0, 56), has the guards i >= 1 and i < 55. They cut
+ * the index at 0, 1, 55 and 56. The longest stretch, [1, 55), is the interior, where both always hold and
+ * so are not tested. On the CPU, rows 0 and 55 become regions too. If several indices have cuts, all that
+ * lies outside the interior is one region, which keeps its guards. */
 #include "lower/schedule/loop_regions.h"
 
 #include "lower/mapping/survey.h"

@@ -1,7 +1,11 @@
 /* Decides where each computed tensor lies. Intermediates that never live together share memory.
  *
  * The blocks are packed once, at the program's typical sizes, and what is kept is which lies on which. At any
- * other sizes each block then starts where the highest of those below it ends. */
+ * other sizes each block then starts where the highest of those below it ends.
+ *
+ * Say that A (4 KB) lives in steps 0 and 1, B (2 KB) in 1 and 2, and C (3 KB) in 2 and 3. The largest go
+ * first. A and C never meet, so both start at 0, and B lies on both, at 4 KB. At sizes where C has grown
+ * to 9 KB, B starts at 9 KB, and nothing is packed again. */
 #include "runtime/program/plan.h"
 
 #include <stdlib.h>

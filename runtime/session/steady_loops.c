@@ -2,7 +2,11 @@
  *
  * Each tensor that changes gets a ring of rows, and iteration n of a batch uses row n. What is carried is
  * read from the row before, so the first iteration reads the last row. Every batch then has the same
- * addresses, and on a GPU it is one CUDA graph, between a copy of its slices and a copy of what it stacks. */
+ * addresses, and on a GPU it is one CUDA graph, between a copy of its slices and a copy of what it stacks.
+ *
+ * For h = f(h, x[t]) in batches of 4, a batch first copies four slices of x into their ring. Its
+ * iterations then read h from rows 3, 0, 1 and 2, and write it to rows 0, 1, 2 and 3. So the last h of one
+ * batch is already where the next batch looks for it. */
 #include "runtime/session/loops.h"
 
 #include <stdlib.h>

@@ -1,3 +1,10 @@
+/* Covers a set of sizes with programs: it finds the program for one point, subtracts the sizes that
+ * satisfy that program's guards, and takes another point from what is left.
+ *
+ * Take `rows` from 1 to 600, and a model whose only guards are buckets. The program for 128 has the guard
+ * 17 <= rows <= 512, which leaves 1 to 16 and 513 to 600. Three more programs, for 1, for 2 to 16 and for
+ * 513 on, leave nothing. Each program is followed into the next segment with the sizes narrowed to its
+ * own, and a size that depends on data is one more unknown there. */
 #include "runtime/session/survey_paths.h"
 
 #include "graph/segments/steps.h"
