@@ -44,7 +44,7 @@ from workloads import SIZES, WORKLOADS
 
 GPU_PEERS = ["torch.compile", "eager"]
 DEFAULT_PEERS = {
-    ("cpu", "workloads"): ["onnxruntime", "torch.compile"],
+    ("cpu", "workloads"): ["onnxruntime", "torch.compile", COPY],
     ("cpu", "models"): ["onnxruntime"],
     ("cuda", "workloads"): [*GPU_PEERS, COPY],
     ("cuda", "models"): [*GPU_PEERS, FINITE_MATH],

@@ -1,10 +1,14 @@
-"""Copy the marked tables of a report from compare.py or gpu-check into a page that has the same markers."""
+"""Copy the marked tables of a report from compare.py or gpu-check into a page that has the same markers.
+
+A page gives results, so the verdicts on targets are left out.
+"""
 
 import argparse
 import re
 from pathlib import Path
 
 SECTION = re.compile(r"^<!-- begin (?P<name>[\w -]+) -->$.*?^<!-- end (?P=name) -->$", re.M | re.S)
+VERDICT = re.compile(r" \((?:target|at most) [^()]*\)")  # as tables.judged writes it
 
 
 def marked(name: str, text: str) -> str:
@@ -12,7 +16,7 @@ def marked(name: str, text: str) -> str:
 
 
 def update(page: Path, report: str) -> None:
-    new = {section["name"]: section[0] for section in SECTION.finditer(report)}
+    new = {section["name"]: VERDICT.sub("", section[0]) for section in SECTION.finditer(report)}
     if not new:
         raise SystemExit("the report holds no complete table")
     text = page.read_text()

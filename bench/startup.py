@@ -51,7 +51,7 @@ def row(case: Case, programs: Path, threads: int) -> list[str]:
     return [
         MODELS[case.name],
         judged(f"{cold.seconds:.2f} s", cold.seconds <= cold_limit, f"at most {cold_limit}"),
-        judged(str(cold.kernels_compiled), not recompiled, f"{recompiled} when warm"),
+        judged(f"{cold.kernels_compiled} ({recompiled} when warm)", not recompiled, "target 0 when warm"),
         judged(f"{warm_seconds:.2f} s", warm_seconds <= WARM_SECONDS, f"at most {WARM_SECONDS}"),
         judged(f"{peak:.0f} MB", peak <= peak_limit, f"at most {peak_limit:.0f}"),
         f"{megabytes:.0f} MB",

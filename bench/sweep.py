@@ -20,6 +20,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import sections
 import tables
 from runners import ALLOCATOR, processor
 from sweep_case import GROWTH, Case, Sizes, operator_table, write_test_folder
@@ -32,6 +33,7 @@ BENCH = Path(__file__).resolve().parent
 LEAST_SECONDS, MOST_RATIO, LEAST_MEAN_SPEEDUP = 50e-6, 1.5, 1.5
 # Leaving a cache makes either runtime grow faster than its job, so only a clear excess is flagged.
 MOST_EXCESS_GROWTH, LEAST_MEGABYTES = 2, 16
+ROWS_ON_PAGE = 10
 PROCESSES = multiprocessing.get_context("forkserver")
 
 
@@ -131,22 +133,36 @@ def listing(rows: list[Row]) -> str:
     return tables.table(heading, map(cells, rows))
 
 
+def summary(rows: list[Row]) -> str:
+    slow, growing = sum(row.is_slow for row in rows), len(list(excess_growth(rows)))
+    mean = statistics.geometric_mean(1 / row.found.ratio for row in rows)
+    figures = {
+        "Measurements": str(len(rows)),
+        "Speed-up, geometric mean": tables.at_least(mean, LEAST_MEAN_SPEEDUP),
+        f"Over {LEAST_SECONDS * 1e6:g} µs with a ratio over {MOST_RATIO}": tables.judged(
+            str(slow), not slow, "target 0"
+        ),
+        "Growing faster than the job": tables.judged(str(growing), not growing, "target 0"),
+    }
+    setting = f"On {processor()}, against ONNX Runtime {sys.modules['onnxruntime'].__version__}."
+    return f"{setting}\n\n{tables.table(list(figures), [list(figures.values())])}"
+
+
 def report(rows: list[Row]) -> str:
     slow, growing = [row for row in rows if row.is_slow], list(excess_growth(rows))
-    mean = statistics.geometric_mean(1 / row.found.ratio for row in rows)
-    version = sys.modules["onnxruntime"].__version__
     parts = [
-        f"On {processor()}, against ONNX Runtime {version}: {len(rows)} measurements.",
-        f"Geometric mean of the speed-ups: {tables.at_least(mean, LEAST_MEAN_SPEEDUP)}",
-        f"Over {LEAST_SECONDS * 1e6:g} µs with a ratio over {MOST_RATIO}: "
-        + tables.judged(str(len(slow)), not slow, "target 0"),
+        summary(rows),
         listing(slow) if slow else "",
-        f"Growing faster than the job: {tables.judged(str(len(growing)), not growing, 'target 0')}",
         tables.table(["Case", f"At {GROWTH} times", "onnx-tc", "ONNX Runtime"], growing) if growing else "",
         "The others:",
         listing([row for row in rows if not row.is_slow]),
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def write_page(page: Path, rows: list[Row]) -> None:
+    worst = sorted(rows, key=lambda row: -row.found.ratio)[:ROWS_ON_PAGE]
+    sections.update(page, sections.marked("sweep", f"{summary(rows)}\n\n{listing(worst)}"))
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -159,9 +175,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--symbolic", action="store_true", help="make the size that grows a dynamic axis")
     add("--seconds", type=float, default=0.06, help="of timing for each measurement (default: %(default)s)")
     add("--timeout", type=float, default=30, metavar="SECONDS", help="for each (default: %(default)s)")
+    add("--write", type=Path, metavar="PAGE", help="replace the summary and the worst rows in this page")
     add("--require-targets", action="store_true", help="fail if a target is missed")
     add("--build", type=Path, metavar="DIR", default=BENCH.parent / "build", help="holds python/onnx_tc")
     args = parser.parse_args()
+    if args.write and (args.patterns or args.symbolic):
+        parser.error("--write takes every case at fixed sizes, so no REGEX and no --symbolic")
+    if args.write and not args.write.is_file():
+        parser.error(f"there is no page {args.write}")
     args.chosen = [
         (case.name, sizes)
         for case in CASES
@@ -203,6 +224,10 @@ def main() -> int:
         args.json.write_text(json.dumps({"measurements": found_rows, "failures": failures}, indent=1) + "\n")
     text = report(rows) if rows else ""
     print(*(f"FAILED {line}" for line in failures), text, sep="\n")
+    if args.write and failures:
+        print(f"{args.write} keeps its old table")
+    elif args.write:
+        write_page(args.write, rows)
     return int(bool(failures) or (args.require_targets and tables.MISSED in text))
 
 

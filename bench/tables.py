@@ -19,11 +19,12 @@ TITLES = {
 # (device, part, peer): the least geometric mean of the speed-ups, and the least single one.
 TARGETS: dict[tuple[str, str, str], tuple[float | None, float | None]] = {
     ("cpu", "workloads", "onnxruntime"): (2.5, 0.95),
-    ("cpu", "workloads", "torch.compile"): (1.2, None),
+    ("cpu", "workloads", "torch.compile"): (1.2, 1.0),
     ("cpu", "models", "onnxruntime"): (1.25, 1.0),
     ("cuda", "workloads", "torch.compile"): (1.0, None),
     ("cuda", "models", "torch.compile"): (1.2, None),
 }
+ONE_THREAD_TARGETS = TARGETS | {("cpu", "workloads", "onnxruntime"): (3.5, 0.95)}
 SUSPECT_SLOWDOWN = 1.5
 STREAMING_FAMILIES = ("pointwise", "row")
 STREAMING_SHARE_OF_COPY, OTHER_SHARE_OF_COPY = 0.9, 0.75
@@ -35,6 +36,7 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def judged(text: str, met: bool, target: str) -> str:
+    """`target` starts with "target" or "at most", by which sections.py keeps it off a page."""
     return f"{text} ({target})" if met else f"{text} ({target}: {MISSED})"
 
 
@@ -74,7 +76,8 @@ def summary(device: str, part: str, results: Sequence[Result], peers: Sequence[s
         for threads in sorted({result.threads for result in results}):
             label = TITLES[peer] + on(device, threads)
             timed = [result for result in results if result.threads == threads and peer in result.rounds]
-            groups = [(label, timed, TARGETS.get((device, part, peer), (None, None)))]
+            known = ONE_THREAD_TARGETS if threads == 1 else TARGETS
+            groups = [(label, timed, known.get((device, part, peer), (None, None)))]
             if (device, peer) == ("cuda", COPY):
                 streaming = [r for r in timed if WORKLOADS[r.case.name].family in STREAMING_FAMILIES]
                 others = [r for r in timed if r not in streaming]
@@ -96,8 +99,9 @@ def cells(result: Result | None, peers: Sequence[str]) -> list[str]:
 def details(device: str, part: str, results: Sequence[Result], peers: Sequence[str]) -> str:
     counts = sorted({result.threads for result in results})
     heading = [part[:-1].capitalize(), "Size"]
+    ratios = [f"{'Fraction of' if peer == COPY else 'Over'} {TITLES[peer]}" for peer in peers]
     for threads in counts:
-        heading += [OURS + on(device, threads), *(f"Over {TITLES[peer]}" for peer in peers)]
+        heading += [OURS + on(device, threads), *ratios]
     by_case: dict[tuple[str, str], dict[int, Result]] = {}
     for result in results:
         by_case.setdefault((title(result.case), size(result.case)), {})[result.threads] = result

@@ -3,6 +3,7 @@
 import fcntl
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from cli.command import PROGRAM, ROOT, execute, simulator
 
 sys.path.append(str(ROOT / "bench"))
 import sections  # noqa: E402
+import sweep  # noqa: E402
 import tables  # noqa: E402
 from cases import Case, workload_case  # noqa: E402
 from race import Result, race  # noqa: E402
@@ -100,8 +102,35 @@ def test_the_summary_holds_means_and_minima_against_the_targets():
         Result(case("sum"), 1, {OURS: [1, 1, 1], "onnxruntime": [0.9, 0.9, 50]}),
         Result(case("rotary"), 1, {OURS: [1, 2, 1], "onnxruntime": [10, 20, 10]}),
     ]
-    row = "| 3.00 (target 2.5) | 0.90 (target 0.95: **missed**) | Sum of everything, memory |"
+    row = "| 3.00 (target 3.5: **missed**) | 0.90 (target 0.95: **missed**) | Sum of everything, memory |"
     assert row in tables.summary("cpu", "workloads", results, ["onnxruntime"])
+
+
+def test_no_workload_may_be_slower_than_torch_compile():
+    results = [Result(case(), 2, {OURS: [1], "torch.compile": [0.99]})]
+    assert "| 0.99 (target 1: **missed**) |" in tables.summary("cpu", "workloads", results, ["torch.compile"])
+
+
+def test_a_page_gets_results_without_targets(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(sections.marked("a", "old"))
+    cells = [tables.at_least(2, 1), tables.at_least(0.5, 1), tables.judged("9 (0 warm)", False, "at most 8")]
+    sections.update(page, sections.marked("a", " | ".join(cells)))
+    assert page.read_text() == sections.marked("a", "2.00 | 0.50 | 9 (0 warm)")
+
+
+def test_the_sweep_writes_its_summary_and_ten_worst_rows(tmp_path):
+    def row(number, each):
+        ours, theirs = (SimpleNamespace(seconds=s, first_seconds=1, megabytes=1) for s in (2**number, 1))
+        return sweep.Row(each, each.shapes[0], SimpleNamespace(ours=ours, theirs=theirs, ratio=2**number))
+
+    pytest.importorskip("onnxruntime")
+    page = tmp_path / "page.md"
+    page.write_text((ROOT / "docs" / "performance.md").read_text())
+    sweep.write_page(page, [row(number - 6, each) for number, each in enumerate(sweep.CASES[:13])])
+    lines = page.read_text().split("<!-- begin sweep -->")[1].split("<!-- end")[0].strip().splitlines()
+    assert "| 13 | 1.00 | 6 | 0 |" in lines
+    assert [line.split(" | ")[1] for line in lines if "@" in line] == [f"{2**-n:.2f}" for n in range(-6, 4)]
 
 
 def test_a_runtime_that_threads_slowed_down_is_named():
