@@ -1,6 +1,6 @@
-"""Export published checkpoints, run them unedited, and compare with ONNX Runtime: see docs/checkpoints.md.
+"""Export published checkpoints, run them unedited, and compare with ONNX Runtime.
 
-The exit status is 1 if a model fails.
+See docs/internals/checkpoints.md. The exit status is 1 if a model fails.
 """
 
 import argparse

@@ -1,8 +1,8 @@
 """Report each generated CUDA kernel's registers, spills, 16-byte accesses and memory efficiency, with no GPU.
 
 The sector ratio is the 32-byte sectors of global memory summed over warp requests, over the fewest that
-hold the same data. It is counted on the simulated GPU: see docs/gpu-simulation.md. The exit status is 1
-if a kernel spills or a model does not run.
+hold the same data. It is counted on the simulated GPU: see docs/internals/gpu-simulation.md.
+The exit status is 1 if a kernel spills or a model does not run.
 """
 
 import argparse

@@ -1,6 +1,7 @@
 """Run published files at their real size, directly and through the plugin, and compare with ONNX Runtime.
 
-The files come from Hugging Face. docs/checkpoints.md says what passes; the exit status is 1 if one fails.
+The files come from Hugging Face. docs/internals/checkpoints.md says what passes.
+The exit status is 1 if one fails.
 """
 
 import argparse

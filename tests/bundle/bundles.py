@@ -129,7 +129,7 @@ def checksum(data):
 
 
 def rewrite_manifest(bundle, change):
-    """As docs/bundles.md describes the file."""
+    """As docs/internals/bundle-format.md describes the file."""
     data = bundle.read_bytes()
     (offset,) = struct.unpack_from("<Q", data, 8)
     manifest = change(data[offset:])

@@ -1,4 +1,4 @@
-/* Takes a bundle apart and puts it together, as docs/bundles.md describes the file. */
+/* Takes a bundle apart and puts it together, as docs/internals/bundle-format.md describes the file. */
 #pragma once
 #include "base/arena.h"
 #include "bundle.pb-c.h"

@@ -1,4 +1,4 @@
-"""Checks random graphs on each device, and shrinks those that fail. docs/random-graphs.md has the command."""
+"""Checks random graphs on each device, and shrinks those that fail. See docs/internals/testing.md."""
 
 import argparse
 import functools
