@@ -1,6 +1,7 @@
 /* Runs the stages of fusion, and reports on the steps. */
 #include "fusion/stages.h"
 
+#include "graph/ir/layouts.h"
 #include "graph/passes/exactness.h"
 #include "graph/passes/rewrite.h"
 #include <stdlib.h>
@@ -19,6 +20,19 @@ static void store_updates(otc_fusion *fusion) {
   }
 }
 
+/* A GPU gains from another order of the axes, but has no use for long rows. */
+static void store_materialised_values(otc_fusion *fusion) {
+  for (int id = 0; id < fusion->graph->values.count; id++) {
+    otc_expr value = fusion->graph->values.at[id];
+    if (!fusion->uses[id].live || !otc_is_materialised(value)) continue;
+    bool transposes = value->operands[0]->kind == OTC_VIEW && !otc_is_expansion(value->operands[0]);
+    if (fusion->target->gpu && !transposes) continue;
+    otc_size strides[OTC_MAX_RANK];
+    otc_row_major_strides(&value->shape, strides);
+    otc_store_as(fusion, value, strides);
+  }
+}
+
 static void start_over(otc_fusion *fusion) {
   otc_arena_release(&fusion->arena);
   *fusion = (otc_fusion){.graph = fusion->graph, .target = fusion->target};
@@ -27,6 +41,7 @@ static void start_over(otc_fusion *fusion) {
   fusion->stored = OTC_NEW(&fusion->arena, otc_store *, fusion->graph->values.count);
   fusion->inlined = OTC_NEW(&fusion->arena, bool, fusion->graph->values.count);
   store_updates(fusion);
+  store_materialised_values(fusion);
 }
 
 /* A reshape moves nothing, so it needs no step even without fusion. */

@@ -1,6 +1,7 @@
 #include "fusion/groups/merge.h"
 
 #include "fusion/terms/inline.h"
+#include "graph/ir/layouts.h"
 #include <stdlib.h>
 
 enum { MAX_MEMBERS = 24 };
@@ -116,11 +117,24 @@ static const char *unify(otc_arena *arena, const numbering sides[2], otc_group *
   return NULL;
 }
 
+/* A value is materialised so that vectors run along its last axis, which a later member must not cross. */
+static bool crosses_materialised(const otc_group *group, const otc_inlined *inlined) {
+  for (int i = 0; i < group->members.count; i++)
+    for (int dim = 0; otc_is_materialised(group->members.at[i].store->value) && dim < group->space.count;
+         dim++)
+      for (int later = i + 1; otc_index_factor(inlined->offsets[i], dim) == 1 && later < group->members.count;
+           later++)
+        if (otc_index_factor(inlined->offsets[later], dim) != 1) return true;
+  return false;
+}
+
 /* A thread holds only the elements that it computed itself. */
 static const char *check_locality(otc_fusion *fusion, otc_group *group) {
   otc_inlined inlined;
   otc_inline_group(fusion, group, true, &inlined);
   const char *reason = inlined.too_large ? "the kernel would be too large" : NULL;
+  if (!reason && !fusion->target->gpu && crosses_materialised(group, &inlined))
+    reason = "they are contiguous along different axes";
   for (int i = 0; !reason && i < inlined.loads.count; i++) {
     int member = otc_find_member(group, inlined.loads.at[i]->store);
     if (member >= 0 && (inlined.loads.at[i]->args[0] != inlined.offsets[member] ||

@@ -4,6 +4,7 @@
  * result is only the source of the next, a tile of it can be computed, with its halo, where it is needed. */
 #include "fusion/tiles/region.h"
 #include "fusion/tiles/tiles.h"
+#include "graph/ir/layouts.h"
 
 enum { MAX_TAPS = 128, MAX_STENCILS = 3 };
 
@@ -100,6 +101,7 @@ static bool find_chain(const otc_claims *claims, otc_expr source, chain *best) {
   bool has_ended = false; /* the latest stencil */
   for (otc_expr next; (next = otc_next_user(&c.region));) {
     if (claims->taken[next->id] || !continues(&c, next) || otc_tile_limit_of(fusion->target, next)) continue;
+    if (otc_is_materialised(next) && fusion->stored[next->id]) continue;
     if ((has_ended && next->kind == OTC_REDUCE) || pads_symbolic_axis(next)) continue;
     otc_admit(&c.region, next);
     if (is_complete(&c)) *best = c, has_ended = true;

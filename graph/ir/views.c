@@ -1,6 +1,7 @@
 /* Builds the primitives that only move elements. */
 #include "graph/ir/interning.h"
 
+#include "graph/ir/layouts.h"
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,7 +61,8 @@ otc_expr otc_reshape(otc_builder *b, otc_expr x, const otc_shape *given) {
     otc_refuse(b, "cannot reshape %s to %s: the element counts differ", otc_shape_text(&x->shape).text,
                otc_shape_text(shape).text);
   if (otc_shape_equal(&x->shape, shape)) return x;
-  if (x->kind == OTC_RESHAPE && otc_may_absorb(b, x) && !otc_shape_equal(&x->operands[0]->shape, shape))
+  if (x->kind == OTC_RESHAPE && !otc_is_materialised(x) && otc_may_absorb(b, x) &&
+      !otc_shape_equal(&x->operands[0]->shape, shape))
     return otc_inherit(b, otc_reshape(b, x->operands[0], shape), x);
   return otc_intern(b, (otc_value){OTC_RESHAPE, x->dtype, *shape, 1, &x});
 }
