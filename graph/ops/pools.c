@@ -1,4 +1,5 @@
 /* Pooling: a reduction over a window view. */
+#include "graph/ir/layouts.h"
 #include "graph/ops/layers.h"
 #include "graph/ops/window.h"
 
@@ -10,6 +11,52 @@ static otc_window pool_window(otc_builder *b, otc_expr x) {
 
 static otc_axes inner_axes(const otc_window *window) {
   return otc_axis_span(2 + window->rank, 2 + 2 * window->rank);
+}
+
+static int64_t taps_from(const otc_window *window, int first) {
+  int64_t taps = 1;
+  for (int i = first; i < window->rank; i++)
+    taps = otc_min_i64(taps * otc_min_i64(window->axes[i].size, INT32_MAX), INT32_MAX);
+  return taps;
+}
+
+/* The window along the axes from `first` up to `end` alone. */
+static otc_window part_of(otc_window window, otc_expr x, int first, int end) {
+  for (int i = 0; i < window.rank; i++)
+    if (i < first || i >= end)
+      window.axes[i] = (otc_window_axis){1, 1, 1, .span = 1, .positions = x->shape.dims[2 + i]};
+  return window;
+}
+
+/* Passes save terms if windows overlap. Otherwise they only give vectors whole rows to run along. */
+static bool gains_from_passes(const otc_window *window, bool is_channels_last) {
+  for (int i = 0; i < window->rank; i++) {
+    const otc_window_axis *axis = &window->axes[i];
+    if (axis->positions != 1 && (axis->size > axis->stride || !is_channels_last)) return true;
+  }
+  return false;
+}
+
+/* A large window takes a pass for each outer axis, so that 13 by 13 has 26 terms and not 169. Each is stored,
+ * since tiles of such short rows cost more in copies than they save. */
+static otc_expr reduce_windows(otc_builder *b, otc_window window, otc_fn fn, otc_expr x, otc_expr fill) {
+  enum { MAX_DIRECT_TAPS = 16, MAX_PEELED_WIDTH = 5 };
+  otc_axes inner = inner_axes(&window);
+  bool is_channels_last = otc_is_channels_last(x), in_passes = gains_from_passes(&window, is_channels_last);
+  otc_expr (*store)(otc_builder *, otc_expr) =
+      is_channels_last ? otc_materialise_channels_last : otc_materialise;
+  const otc_window_axis *row = &window.axes[window.rank - 1];
+  if ((row->before || row->after) &&
+      (is_channels_last ? row->size > MAX_PEELED_WIDTH
+                        : otc_is_worth_padding(x->shape.dims[1 + window.rank], row->size, row->stride)))
+    x = store(b, otc_pad_for_window(b, &window, x, fill));
+  for (int first = 0, end; first < window.rank; first = end) {
+    end = in_passes && taps_from(&window, first) > MAX_DIRECT_TAPS ? first + 1 : window.rank;
+    otc_window part = part_of(window, x, first, end);
+    x = otc_squeeze(b, otc_reduce(b, fn, inner, otc_slide_window(b, &part, x, fill)), inner);
+    if (end < window.rank) x = store(b, x);
+  }
+  return x;
 }
 
 /* Turns a row-major position in x into one whose spatial axes run the other way. */
@@ -26,17 +73,16 @@ static otc_expr column_major(otc_builder *b, otc_expr x, otc_expr position) {
 otc_expr otc_max_pool(otc_builder *b, otc_expr x) {
   otc_window window = pool_window(b, x);
   otc_axes inner = inner_axes(&window);
-  otc_expr cells = otc_slide_window(b, &window, x, otc_literal(b, x->dtype, otc_lowest(x->dtype)));
-  otc_expr top = otc_reduce(b, OTC_MAX, inner, cells);
+  otc_expr lowest = otc_literal(b, x->dtype, otc_lowest(x->dtype));
   bool transposed = otc_attr_flag(b, "storage_order", false);
-  if (otc_wants_output(b, 1)) {
-    otc_expr nowhere = otc_size_literal(b, OTC_I64, otc_count(x));
-    otc_expr positions = otc_reshape(b, otc_iota(b, OTC_SHAPE(otc_count(x)), 0), &x->shape);
-    positions = otc_select(b, otc_is_extreme(b, cells, top), otc_slide_window(b, &window, positions, nowhere),
-                           nowhere);
-    otc_expr first = otc_squeeze(b, otc_reduce(b, OTC_MIN, inner, positions), inner);
-    otc_set_output(b, 1, transposed ? column_major(b, x, first) : first);
-  }
+  if (!otc_wants_output(b, 1)) return reduce_windows(b, window, OTC_MAX, x, lowest);
+  otc_expr cells = otc_slide_window(b, &window, x, lowest), top = otc_reduce(b, OTC_MAX, inner, cells);
+  otc_expr nowhere = otc_size_literal(b, OTC_I64, otc_count(x));
+  otc_expr positions = otc_reshape(b, otc_iota(b, OTC_SHAPE(otc_count(x)), 0), &x->shape);
+  positions =
+      otc_select(b, otc_is_extreme(b, cells, top), otc_slide_window(b, &window, positions, nowhere), nowhere);
+  otc_expr first = otc_squeeze(b, otc_reduce(b, OTC_MIN, inner, positions), inner);
+  otc_set_output(b, 1, transposed ? column_major(b, x, first) : first);
   return otc_squeeze(b, top, inner);
 }
 
@@ -80,9 +126,8 @@ static otc_expr average_divisor(otc_builder *b, const otc_window *window, otc_ex
 
 otc_expr otc_average_pool(otc_builder *b, otc_expr x, bool overhang_is_padding) {
   otc_window window = pool_window(b, x);
-  otc_axes inner = inner_axes(&window);
-  otc_expr sum = otc_reduce(b, OTC_ADD, inner, otc_slide_window(b, &window, x, otc_number(b, x->dtype, 0)));
-  return otc_div(b, otc_squeeze(b, sum, inner), average_divisor(b, &window, x, overhang_is_padding));
+  otc_expr sum = reduce_windows(b, window, OTC_ADD, x, otc_number(b, x->dtype, 0));
+  return otc_div(b, sum, average_divisor(b, &window, x, overhang_is_padding));
 }
 
 static otc_expr average_pool(otc_builder *b) {
@@ -99,9 +144,9 @@ static int64_t norm_order(otc_builder *b) {
 static otc_expr lp_pool(otc_builder *b) {
   otc_expr x = otc_float_input(b, 0);
   otc_window window = pool_window(b, x);
-  otc_axes inner = inner_axes(&window);
-  otc_expr cells = otc_slide_window(b, &window, x, otc_number(b, x->dtype, 0));
-  return otc_narrow(b, otc_squeeze(b, otc_lp_norm(b, inner, cells, norm_order(b)), inner));
+  int64_t p = norm_order(b);
+  otc_expr sum = reduce_windows(b, window, OTC_ADD, otc_lp_term(b, x, p), otc_number(b, x->dtype, 0));
+  return otc_narrow(b, otc_lp_root(b, sum, p));
 }
 
 static otc_axes spatial_axes(otc_builder *b) {

@@ -8,9 +8,16 @@ otc_expr otc_mean(otc_builder *b, otc_axes axes, otc_expr x) {
   return otc_with_size(b, OTC_DIV, otc_reduce(b, OTC_ADD, axes, x), otc_count_along(x, axes));
 }
 
-otc_expr otc_lp_norm(otc_builder *b, otc_axes axes, otc_expr x, int64_t p) {
-  otc_expr sum = otc_reduce(b, OTC_ADD, axes, otc_power(b, p % 2 ? otc_unary(b, OTC_ABS, x) : x, (double)p));
+otc_expr otc_lp_term(otc_builder *b, otc_expr x, int64_t p) {
+  return otc_power(b, p % 2 ? otc_unary(b, OTC_ABS, x) : x, (double)p);
+}
+
+otc_expr otc_lp_root(otc_builder *b, otc_expr sum, int64_t p) {
   return p == 2 ? otc_unary(b, OTC_SQRT, sum) : otc_power(b, sum, 1 / (double)p);
+}
+
+otc_expr otc_lp_norm(otc_builder *b, otc_axes axes, otc_expr x, int64_t p) {
+  return otc_lp_root(b, otc_reduce(b, OTC_ADD, axes, otc_lp_term(b, x, p)), p);
 }
 
 static otc_expr log_sum(otc_builder *b, otc_axes axes, otc_expr x) {

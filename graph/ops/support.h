@@ -14,6 +14,7 @@ extern const otc_op otc_activation_ops[], otc_attention_ops[], otc_constant_ops[
     otc_determinant_ops[], otc_experimental_ops[];
 extern const otc_op otc_gated_unit_ops[], otc_stateful_ops[], otc_packing_ops[], otc_block_format_ops[],
     otc_grouped_matmul_ops[], otc_quantised_product_ops[];
+extern const otc_host_step otc_region_chunks_step;
 extern const otc_host_step otc_bin_samples_step, otc_determinant_step, otc_last_updates_step, otc_ngram_step,
     otc_non_zero_step, otc_overflow_table_step, otc_resize_table_step, otc_suppression_step, otc_tiling_step,
     otc_top_k_step, otc_unique_step, otc_update_table_step;
@@ -142,6 +143,9 @@ otc_expr otc_lp_norm(otc_builder *b, otc_axes axes, otc_expr x, int64_t p);
 otc_expr otc_log_sum_exp(otc_builder *b, otc_axes axes, otc_expr x);
 otc_expr otc_softmax(otc_builder *b, otc_axes axes, otc_expr x);
 otc_expr otc_log_softmax(otc_builder *b, otc_axes axes, otc_expr x);
+/* What an Lp norm sums, and what it makes of the sum. */
+otc_expr otc_lp_term(otc_builder *b, otc_expr x, int64_t p);
+otc_expr otc_lp_root(otc_builder *b, otc_expr sum, int64_t p);
 /* log(1 + exp(x)), in a form that cannot overflow. */
 otc_expr otc_softplus(otc_builder *b, otc_expr x);
 /* ONNX's Concat, in which an empty part that adds nothing to `axis` may have any other sizes. */

@@ -100,20 +100,30 @@ static otc_size padding_after(const otc_window_axis *axis, otc_size size) {
   return otc_size_add(axis->after, axis->may_overhang ? axis->stride - 1 : 0);
 }
 
-otc_expr otc_slide_window(otc_builder *b, const otc_window *window, otc_expr x, otc_expr fill) {
+otc_expr otc_pad_for_window(otc_builder *b, otc_window *window, otc_expr x, otc_expr fill) {
   otc_size before[OTC_MAX_RANK] = {0}, after[OTC_MAX_RANK] = {0};
+  for (int i = 0; i < window->rank; i++) {
+    otc_window_axis *axis = &window->axes[i];
+    before[2 + i] = axis->before;
+    after[2 + i] = padding_after(axis, x->shape.dims[2 + i]);
+    axis->before = axis->after = 0;
+    axis->may_overhang = false;
+  }
+  return otc_pad_or_crop(b, x, before, after, fill);
+}
+
+otc_expr otc_slide_window(otc_builder *b, const otc_window *window, otc_expr x, otc_expr fill) {
   otc_shape shape = {2 + 2 * window->rank, {x->shape.dims[0], x->shape.dims[1]}};
   otc_view_map map = {.axis = {0, 1}, .step = {1, 1}};
   for (int i = 0; i < window->rank; i++) {
     const otc_window_axis *axis = &window->axes[i];
     int outer = 2 + i, inner = outer + window->rank;
-    before[outer] = axis->before;
-    after[outer] = padding_after(axis, x->shape.dims[outer]);
     shape.dims[outer] = axis->positions;
     shape.dims[inner] = axis->size;
     map.axis[outer] = map.axis[inner] = outer;
     map.step[outer] = axis->stride;
     map.step[inner] = axis->dilation;
   }
-  return otc_view(b, otc_pad_or_crop(b, x, before, after, fill), &shape, &map);
+  otc_window unpadded = *window;
+  return otc_view(b, otc_pad_for_window(b, &unpadded, x, fill), &shape, &map);
 }

@@ -28,6 +28,8 @@ void otc_place_window(otc_builder *b, otc_window *window, otc_expr x);
 void otc_share_padding(otc_window_axis *axis, otc_auto_pad mode, otc_size total);
 /* From the first window's start to the last one's end. */
 otc_size otc_window_reach(const otc_window_axis *axis);
+/* x with the padding that the window needs, which then has none of its own. */
+otc_expr otc_pad_for_window(otc_builder *b, otc_window *window, otc_expr x, otc_expr fill);
 /* x as [N, C, positions..., sizes...], with `fill` outside it. */
 otc_expr otc_slide_window(otc_builder *b, const otc_window *window, otc_expr x, otc_expr fill);
 /* Its adjoint (col2im.c): `columns` has the elements of [N, C, sizes..., positions...], and each element of
