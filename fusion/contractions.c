@@ -1,6 +1,12 @@
 /* Gives each contraction to a library or to a tiled kernel. */
 #include "fusion/stages.h"
 #include "fusion/tiles/tiles.h"
+#include "graph/ir/layouts.h"
+
+enum {
+  FEWEST_FILTERS = 8,       /* of a conv that becomes a matmul */
+  MOST_UNROLLED_TERMS = 32, /* of a sum that a window kernel keeps in registers */
+};
 
 otc_tile_limit otc_tile_limit_of(const otc_target *target, otc_expr value) {
   otc_tile_limit limit = OTC_TILES_FUSED;
@@ -58,18 +64,74 @@ static bool prefers_tiles(const otc_fusion *fusion, otc_expr matmul) {
   return otc_generates(fusion->target, matmul, "matmul", by_default);
 }
 
-/* oneDNN's convs reach less of the peak than register tiles do where they have one tap and many weights. */
+static int64_t taps_of(otc_expr conv) {
+  otc_expr weights = conv->operands[1];
+  return otc_count(weights) / (weights->shape.dims[0] * weights->shape.dims[1]);
+}
+
+static bool is_one_dimensional(otc_expr conv) {
+  int axes = 0;
+  for (int axis = 2; axis < conv->shape.rank; axis++) axes += conv->operands[0]->shape.dims[axis] != 1;
+  return axes <= 1;
+}
+
+/* oneDNN's convs reach less of the peak than register tiles do where they have many weights, and one tap or
+ * one channel. */
 static bool is_better_as_matmul(const otc_fusion *fusion, otc_expr conv) {
   enum { FEWEST_WEIGHTS = 1 << 14 };
   otc_expr weights = conv->operands[1];
-  return !fusion->target->gpu && !fusion->graph->keep_nodes_apart && can_be_tiled(fusion, conv) &&
-         conv->conv->groups == 1 && otc_is_weight(weights) && otc_count(weights) >= FEWEST_WEIGHTS &&
-         otc_count(weights) == weights->shape.dims[0] * weights->shape.dims[1];
+  return can_be_tiled(fusion, conv) && conv->conv->groups == 1 && otc_is_weight(weights) &&
+         otc_count(weights) >= FEWEST_WEIGHTS && (taps_of(conv) == 1 || weights->shape.dims[1] == 1);
+}
+
+/* Whether a conv is among the ends of a CNN, where the file's layout would need a transpose on either side.
+ */
+static bool stands_alone(otc_expr conv, const bool *feeds_conv) {
+  enum { SHORTEST_ROW = 24 };
+  int last = conv->shape.rank - 1;
+  return !feeds_conv[conv->id] && !otc_is_channels_last(conv->operands[0]) &&
+         otc_size_typical(conv->shape.dims[last]) >= SHORTEST_ROW;
+}
+
+/* oneDNN has no kernel for a channel multiplier, nor for the long or uneven padding of sequence models. */
+static otc_fallback depthwise_form(otc_expr conv, const bool *feeds_conv) {
+  if (conv->shape.dims[1] != conv->conv->groups) return OTC_ALONG_ROWS;
+  if (is_one_dimensional(conv))
+    return otc_is_channels_last(conv->operands[0]) ? OTC_AS_REDUCTION : OTC_ALONG_ROWS;
+  return stands_alone(conv, feeds_conv) && taps_of(conv) <= MOST_UNROLLED_TERMS ? OTC_ALONG_ROWS
+                                                                                : OTC_AS_IT_IS;
+}
+
+/* With so few terms or filters, transposing the result or the input takes longer than the sums. */
+static bool is_thin(otc_expr conv) {
+  otc_expr weights = conv->operands[1];
+  int64_t filters = weights->shape.dims[0], terms = otc_count(weights) / filters;
+  return conv->conv->groups == 1 && terms <= MOST_UNROLLED_TERMS / (filters < FEWEST_FILTERS ? 1 : 2);
+}
+
+/* The form in which a generated kernel beats the library, if there is one. */
+static otc_fallback preferred_form(const otc_fusion *fusion, otc_expr value, const bool *feeds_conv) {
+  if (value->kind != OTC_CONV || fusion->target->gpu || fusion->graph->keep_nodes_apart) return OTC_AS_IT_IS;
+  if (value->conv->groups > 1 && value->operands[1]->shape.dims[1] == 1)
+    return depthwise_form(value, feeds_conv);
+  if (is_thin(value) && stands_alone(value, feeds_conv)) return OTC_ALONG_ROWS;
+  return is_better_as_matmul(fusion, value) && value->shape.dims[1] >= FEWEST_FILTERS ? OTC_AS_MATMUL
+                                                                                      : OTC_AS_IT_IS;
+}
+
+/* By id: whether a conv or matmul depends on the value, and so wants its channels last. */
+static bool *find_contraction_inputs(otc_fusion *fusion) {
+  bool *feeds = OTC_NEW(&fusion->arena, bool, fusion->graph->values.count);
+  for (int id = fusion->graph->values.count - 1; id >= 0; id--)
+    for (int i = 0; i < fusion->uses[id].users.count; i++) {
+      otc_expr user = fusion->uses[id].users.at[i];
+      feeds[id] = feeds[id] || feeds[user->id] || otc_is_contraction(user);
+    }
+  return feeds;
 }
 
 static otc_status match(otc_claims *claims, otc_expr value) {
   otc_fusion *fusion = claims->fusion;
-  if (value->kind == OTC_CONV && is_better_as_matmul(fusion, value)) return OTC_OK;
   if (value->kind == OTC_PACKED_MATMUL) {
     if (can_be_tiled(fusion, value)) otc_add_tiled_product(claims, value);
     return OTC_OK;
@@ -83,7 +145,6 @@ static otc_status match(otc_claims *claims, otc_expr value) {
 }
 
 static otc_fallback fallback_for(const otc_fusion *fusion, otc_expr value) {
-  enum { FEWEST_FILTERS = 8 };
   return value->kind == OTC_CONV && value->conv->groups == 1 && value->shape.dims[1] >= FEWEST_FILTERS &&
                  can_be_tiled(fusion, value) && !fusion->graph->keep_nodes_apart
              ? OTC_AS_MATMUL
@@ -93,7 +154,7 @@ static otc_fallback fallback_for(const otc_fusion *fusion, otc_expr value) {
 otc_status otc_match_contractions(otc_fusion *fusion, otc_fallback **refused) {
   int count = fusion->graph->values.count;
   const otc_expr *values = fusion->graph->values.at;
-  const bool *needed = find_run_time_values(fusion);
+  const bool *needed = find_run_time_values(fusion), *feeds_conv = find_contraction_inputs(fusion);
   otc_claims claims = {fusion, OTC_NEW(&fusion->arena, bool, count), OTC_NEW(&fusion->arena, int, count)};
   otc_fallback *marks = OTC_NEW(&fusion->arena, otc_fallback, count);
   *refused = NULL;
@@ -110,9 +171,10 @@ otc_status otc_match_contractions(otc_fusion *fusion, otc_fallback **refused) {
   if (*refused) return OTC_OK;
   for (int id = 0; id < count; id++) {
     if (!needed[id] || !otc_is_contraction(values[id]) || claims.taken[id]) continue;
-    OTC_TRY(match(&claims, values[id]));
+    otc_fallback preferred = preferred_form(fusion, values[id], feeds_conv);
+    if (!preferred) OTC_TRY(match(&claims, values[id]));
     if (claims.taken[id]) continue;
-    marks[id] = fallback_for(fusion, values[id]);
+    marks[id] = preferred ? preferred : fallback_for(fusion, values[id]);
     *refused = marks;
   }
   for (int id = 0; id < count; id++)

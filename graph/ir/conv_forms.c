@@ -1,6 +1,7 @@
 #include "graph/ir/conv_forms.h"
 
 #include "graph/ir/interning.h"
+#include "graph/ir/layouts.h"
 
 static otc_expr padded(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fill) {
   otc_size before[OTC_MAX_RANK] = {0}, after[OTC_MAX_RANK] = {0};
@@ -30,7 +31,7 @@ otc_expr otc_filter_matrix(otc_builder *b, otc_expr w) {
 
 /* Over the axes [image, group, filter in the group, channel in the group, positions..., taps...]. The filters
  * are innermost among the weights, for lanes that run along them. */
-otc_expr otc_conv_as_reduction(otc_builder *b, otc_expr conv, otc_expr x, otc_expr w) {
+static otc_expr sum_of_products(otc_builder *b, otc_expr conv, otc_expr padded_input, otc_expr w) {
   const otc_conv_geometry *g = conv->conv;
   int spatial = conv->shape.rank - 2;
   int64_t filters = w->shape.dims[0] / g->groups, channels = w->shape.dims[1],
@@ -50,10 +51,38 @@ otc_expr otc_conv_as_reduction(otc_builder *b, otc_expr conv, otc_expr x, otc_ex
     tap_step *= w->shape.dims[2 + k];
     summed |= 1U << tap;
   }
-  x = padded(b, conv, x, otc_number(b, x->dtype, 0));
   otc_expr flat = otc_reshape(b, otc_filter_matrix(b, w), &(otc_shape){1, {otc_count(w)}});
-  otc_expr products = otc_mul(b, otc_view(b, x, &shape, &of_x), otc_view(b, flat, &shape, &of_w));
+  otc_expr products = otc_mul(b, otc_view(b, padded_input, &shape, &of_x), otc_view(b, flat, &shape, &of_w));
   return otc_reshape(b, otc_reduce(b, OTC_ADD, summed, products), &conv->shape);
+}
+
+otc_expr otc_conv_as_reduction(otc_builder *b, otc_expr conv, otc_expr x, otc_expr w) {
+  return sum_of_products(b, conv, padded(b, conv, x, otc_number(b, x->dtype, 0)), w);
+}
+
+otc_expr otc_conv_along_rows(otc_builder *b, otc_expr conv) {
+  otc_expr x = conv->operands[0], w = conv->operands[1];
+  const otc_conv_geometry *g = conv->conv;
+  int last = x->shape.rank - 1;
+  while (last > 2 && x->shape.dims[last] == 1) last--;
+  otc_expr rows = padded(b, conv, x, otc_number(b, x->dtype, 0));
+  bool is_padded = g->pad_before[last - 2] || g->pad_after[last - 2];
+  if (otc_is_channels_last(x) ||
+      (is_padded && otc_is_worth_padding(x->shape.dims[last], w->shape.dims[last], g->strides[last - 2])))
+    rows = otc_materialise(b, rows);
+  return sum_of_products(b, conv, rows, w);
+}
+
+otc_expr otc_conv_over_windows(otc_builder *b, otc_expr conv) {
+  otc_expr x = conv->operands[0], w = conv->operands[1];
+  otc_expr windows =
+      otc_materialise(b, otc_channels_first(b, otc_conv_patches(b, conv, x, otc_number(b, x->dtype, 0))));
+  otc_shape one_tap = {conv->shape.rank, {w->shape.dims[0], windows->shape.dims[1]}};
+  otc_conv_geometry pointwise = {1};
+  for (int k = 0; k < one_tap.rank - 2; k++)
+    one_tap.dims[2 + k] = pointwise.strides[k] = pointwise.dilations[k] = 1;
+  w = otc_reshape(b, otc_channels_last(b, w), &one_tap);
+  return sum_of_products(b, otc_conv(b, windows, w, NULL, &pointwise), windows, w);
 }
 
 /* With few channels, a row of a window is longer than they are: one run of the padded input, with its

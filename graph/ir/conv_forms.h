@@ -10,3 +10,8 @@ otc_expr otc_conv_patches(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fi
 /* What those are multiplied by: a column for each filter. */
 otc_expr otc_filter_matrix(otc_builder *b, otc_expr w);
 otc_expr otc_conv_as_reduction(otc_builder *b, otc_expr conv, otc_expr x, otc_expr w);
+/* The same for the conv's own operands, over a copy of the input that needs no bounds checks along its rows.
+ */
+otc_expr otc_conv_along_rows(otc_builder *b, otc_expr conv);
+/* For one group: the same over a copy with a row for each tap, so that no filter reads with a stride. */
+otc_expr otc_conv_over_windows(otc_builder *b, otc_expr conv);

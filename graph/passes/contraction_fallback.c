@@ -33,13 +33,18 @@ static otc_expr matmul_as_reduction(otc_builder *b, otc_expr value) {
 static otc_expr simplify_rule(otc_builder *b, otc_expr value, otc_expr old, const otc_uses *uses,
                               const void *marked) {
   (void)uses;
-  if (!((const otc_fallback *)marked)[old->id]) return value;
+  otc_fallback form = ((const otc_fallback *)marked)[old->id];
+  if (!form) return value;
   if (value->kind == OTC_PACKED_MATMUL) return otc_spell_out_packed(b, value);
   if (otc_is_half(value->dtype)) return in_float32(b, value);
   if (value->kind == OTC_MATMUL) return matmul_as_reduction(b, value);
   if (value->operand_count == 3) return bias_apart(b, value);
   otc_expr x = value->operands[0], w = value->operands[1];
-  if (((const otc_fallback *)marked)[old->id] != OTC_AS_MATMUL) return otc_conv_as_reduction(b, value, x, w);
+  if (form == OTC_AS_REDUCTION) return otc_conv_as_reduction(b, value, x, w);
+  bool has_stride = value->conv->strides[x->shape.rank - 3] > 1;
+  if (form == OTC_ALONG_ROWS)
+    return has_stride && value->conv->groups == 1 ? otc_conv_over_windows(b, value)
+                                                  : otc_conv_along_rows(b, value);
   otc_expr patches = otc_conv_patches(b, value, x, otc_number(b, x->dtype, 0));
   return otc_channels_first(b, otc_matmul(b, patches, otc_filter_matrix(b, w)));
 }

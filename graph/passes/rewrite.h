@@ -43,7 +43,8 @@ typedef struct {
 } otc_split_limits;
 /* Makes two passes of each reduction that has too few results to occupy a device, or is too long to keep. */
 otc_status otc_split_long_reductions(otc_graph *graph, const otc_split_limits *limits);
-typedef enum { OTC_AS_IT_IS, OTC_AS_REDUCTION, OTC_AS_MATMUL } otc_fallback;
+/* OTC_ALONG_ROWS is a reduction for a CPU, whose vectors run along the last axis. */
+typedef enum { OTC_AS_IT_IS, OTC_AS_REDUCTION, OTC_ALONG_ROWS, OTC_AS_MATMUL } otc_fallback;
 /* Takes each conv or matmul that is marked, by id, one step closer to what every device can run: from 16-bit
  * floats to float32, then without its bias, and last to the marked form. Only a conv of one group can become
  * a matmul. */

@@ -21,8 +21,19 @@ void otc_onednn_make_channels_last(otc_operand *operand) {
   operand->strides[0] = stride;
 }
 
+/* oneDNN's kernels unroll along the last axis, so they are slow if that has one element. */
+static void drop_unit_width(otc_call *call) {
+  otc_shape *x = &call->operands[OTC_CALL_X].shape, *w = &call->operands[OTC_CALL_W].shape,
+            *y = &call->operands[OTC_CALL_Y].shape;
+  for (int last = x->rank - 1; last > 2; last--) {
+    if (x->dims[last] != 1 || call->conv.pad_before[last - 2] || call->conv.pad_after[last - 2]) return;
+    x->rank = w->rank = y->rank = last;
+  }
+}
+
 static void restate_conv(otc_onednn_problem *problem) {
   otc_operand *operands = problem->call.operands;
+  drop_unit_width(&problem->call);
   otc_onednn_make_channels_last(&operands[OTC_CALL_X]);
   otc_onednn_make_channels_last(&operands[OTC_CALL_Y]);
   operands[OTC_CALL_BIAS].shape = (otc_shape){1, {operands[OTC_CALL_Y].shape.dims[1]}};
