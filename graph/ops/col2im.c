@@ -1,5 +1,6 @@
 /* Col2Im: each pixel sums what the blocks that cover it hold for it. The subscripts are arithmetic on
  * positions and stay inside a padded tensor, so kernels read by them without checks. */
+#include "graph/ir/layouts.h"
 #include "graph/ops/placement.h"
 #include "graph/ops/window.h"
 
@@ -8,6 +9,7 @@
 typedef struct {
   otc_expr columns, subscripts[OTC_MAX_RANK];
   otc_shape terms;
+  otc_expr exists; /* which terms count; NULL if all do */
 } folding;
 
 static otc_expr fit(otc_builder *b, otc_expr x, int axis, otc_size before, otc_size size) {
@@ -45,10 +47,23 @@ static void sum_over_taps(otc_builder *b, folding *f, int at, const otc_window_a
   otc_size pixels = f->terms.dims[at];
   f->terms.dims[at + 1] = axis->size;
   otc_expr j = f->subscripts[at] = otc_positions(b, axis->size, at + 1, f->terms.rank);
-  f->columns = fit(b, otc_spread(b, f->columns, at + 1, axis->stride), at + 1,
-                   otc_size_sub(reach, axis->before), otc_size_add(reach, pixels));
+  f->columns = fit(b, f->columns, at + 1, otc_size_sub(reach, axis->before), otc_size_add(reach, pixels));
   otc_expr latest = otc_with(b, OTC_ADD, otc_positions(b, pixels, at, f->terms.rank), (double)reach);
   f->subscripts[at + 1] = otc_sub(b, latest, otc_with(b, OTC_MUL, j, (double)axis->dilation));
+}
+
+/* The same with a stride, where most taps have no such block. Those read another, and are then left out. */
+static void sum_over_strided_taps(otc_builder *b, folding *f, int at, const otc_window_axis *axis) {
+  f->terms.dims[at + 1] = axis->size;
+  otc_expr j = f->subscripts[at] = otc_positions(b, axis->size, at + 1, f->terms.rank);
+  otc_expr pixel =
+      otc_with_size(b, OTC_ADD, otc_positions(b, f->terms.dims[at], at, f->terms.rank), axis->before);
+  otc_expr start = otc_sub(b, pixel, otc_with(b, OTC_MUL, j, (double)axis->dilation));
+  otc_expr block = otc_with(b, OTC_DIV, otc_with(b, OTC_MAX, start, 0), (double)axis->stride);
+  block = f->subscripts[at + 1] =
+      otc_materialise(b, otc_with_size(b, OTC_MIN, block, otc_size_sub(axis->positions, 1)));
+  otc_expr exists = otc_binary(b, OTC_EQ, otc_with(b, OTC_MUL, block, (double)axis->stride), start);
+  f->exists = f->exists ? otc_binary(b, OTC_AND, f->exists, exists) : exists;
 }
 
 static otc_window read_blocks(otc_builder *b, const otc_shape *image) {
@@ -102,10 +117,13 @@ otc_expr otc_overlap_add(otc_builder *b, otc_expr columns, const otc_window *win
   for (int i = 0, at = 1; i < window->rank; i++, at += 2) {
     const otc_window_axis *axis = &window->axes[i];
     f.terms.dims[at] = result->dims[2 + i];
-    (axis->dilation == 1 ? sum_over_blocks : sum_over_taps)(b, &f, at, axis);
+    (axis->dilation == 1 ? sum_over_blocks
+     : axis->stride == 1 ? sum_over_taps
+                         : sum_over_strided_taps)(b, &f, at, axis);
     summed |= 2U << at;
   }
   otc_expr terms = otc_gather(b, f.columns, &f.terms, f.subscripts);
+  if (f.exists) terms = otc_select(b, f.exists, terms, otc_number(b, terms->dtype, 0));
   return otc_reshape(b, otc_reduce(b, columns->dtype == OTC_BOOL ? OTC_MAX : OTC_ADD, summed, terms), result);
 }
 

@@ -1,5 +1,6 @@
 /* ConvTranspose, in two forms. Neither lets a zero stand in for a term that the definition lacks, since zero
  * times an infinity is NaN. */
+#include "graph/ir/layouts.h"
 #include "graph/ops/window.h"
 #include <math.h>
 
@@ -59,16 +60,29 @@ static otc_expr tap_products(otc_builder *b, otc_expr x, otc_expr weights, int64
   return otc_swap_axes(b, y, 2, 3);
 }
 
+/* Has the sums cover whole strides, so that their kernel loops over the phases and divides by nothing. */
+static void cover_whole_strides(otc_window_axis *axis, otc_size *start, otc_size *covered) {
+  if (axis->stride == 1 || otc_is_symbolic(axis->before)) return;
+  int64_t phase = axis->before % axis->stride;
+  axis->before -= phase;
+  *start += phase;
+  *covered = otc_size_mul(otc_size_ceil_div(otc_size_add(*covered, phase), axis->stride), axis->stride);
+}
+
 static otc_expr by_overlap_add(otc_builder *b, otc_window window, otc_expr products,
                                const otc_shape *result) {
+  bool along_filters = products->shape.dims[2] >= OTC_FEWEST_CHANNEL_LANES;
   otc_shape covered = *result;
   otc_size start[OTC_MAX_RANK] = {0};
   for (int i = 0; i < window.rank; i++) {
     start[2 + i] = otc_size_min(0, window.axes[i].before);
     window.axes[i].before = otc_size_sub(window.axes[i].before, start[2 + i]);
     covered.dims[2 + i] = otc_size_max(otc_size_add(covered.dims[2 + i], start[2 + i]), 1);
+    if (!along_filters && !start[2 + i])
+      cover_whole_strides(&window.axes[i], &start[2 + i], &covered.dims[2 + i]);
   }
-  return cut_out(b, otc_overlap_add(b, products, &window, &covered), start, result);
+  otc_expr sums = otc_overlap_add(b, products, &window, &covered);
+  return cut_out(b, along_filters ? otc_materialise_channels_last(b, sums) : sums, start, result);
 }
 
 /* ---- As one conv, with a kernel for each remainder of the stride ---- */
@@ -101,6 +115,22 @@ static otc_expr interleave_phases(otc_builder *b, const otc_window *window, otc_
   return y;
 }
 
+/* Along `axis`, the order [groups, outer, inner] becomes [groups, inner, outer]. */
+static otc_expr swap_within_groups(otc_builder *b, otc_expr x, int axis, int64_t groups, int64_t outer) {
+  otc_shape split =
+      otc_splice(b, &x->shape, axis, OTC_SHAPE(groups, outer, x->shape.dims[axis] / groups / outer));
+  return otc_reshape(b, otc_swap_axes(b, otc_reshape(b, x, &split), axis + 1, axis + 2), &x->shape);
+}
+
+/* Many filters go innermost, so that the interleaving moves whole vectors of them. */
+static otc_expr convolve_phases(otc_builder *b, otc_expr x, otc_expr kernels,
+                                const otc_conv_geometry *geometry, int64_t filters) {
+  if (filters < OTC_FEWEST_CHANNEL_LANES) return otc_conv(b, x, kernels, NULL, geometry);
+  int64_t groups = geometry->groups, phases = kernels->shape.dims[0] / groups / filters;
+  otc_expr y = otc_conv(b, x, swap_within_groups(b, kernels, 0, groups, filters), NULL, geometry);
+  return swap_within_groups(b, y, 1, groups, phases);
+}
+
 static otc_expr by_phases(otc_builder *b, const otc_window *window, otc_expr x, otc_expr weights,
                           int64_t groups, const otc_shape *result) {
   otc_conv_geometry geometry = {groups};
@@ -112,8 +142,15 @@ static otc_expr by_phases(otc_builder *b, const otc_window *window, otc_expr x, 
     geometry.pad_before[i] = geometry.pad_after[i] = axis->span / axis->stride - 1;
     start[2 + i] = axis->before;
   }
-  otc_expr y = otc_conv(b, x, phase_kernels(b, window, weights, groups), NULL, &geometry);
-  return cut_out(b, interleave_phases(b, window, y), start, result);
+  int64_t filters = weights->shape.dims[1];
+  otc_expr phases = convolve_phases(b, x, phase_kernels(b, window, weights, groups), &geometry, filters);
+  otc_expr y = interleave_phases(b, window, phases);
+  if (!otc_shape_equal(&y->shape, &phases->shape) && filters >= OTC_FEWEST_CHANNEL_LANES)
+    y = otc_materialise_channels_last(b, y);
+  /* A depthwise conv's vectors run along rows, and an offset there would hide the phases from the loops. */
+  else if (groups > 1 && groups == x->shape.dims[1] && !otc_shape_equal(&y->shape, result))
+    y = otc_materialise(b, y);
+  return cut_out(b, y, start, result);
 }
 
 /* ---- The choice ---- */
