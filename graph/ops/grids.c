@@ -1,4 +1,5 @@
 /* Sampling at positions that a tensor gives. */
+#include "graph/ir/layouts.h"
 #include "graph/ops/support.h"
 
 typedef enum { LINEAR, NEAREST, CUBIC } filter;
@@ -110,7 +111,9 @@ static otc_expr grid_sample(otc_builder *b) {
     shape.dims[axis] = grid->shape.dims[axis - 1];
   }
   otc_expr subscripts[OTC_MAX_RANK] = {otc_iota(b, &shape, 0), otc_iota(b, &shape, 1)};
-  return otc_narrow(b, sample(b, x, &shape, all, subscripts, 2));
+  bool along_channels = otc_samples_along_channels(x, &shape);
+  otc_expr y = sample(b, along_channels ? otc_with_channels_last(b, x) : x, &shape, all, subscripts, 2);
+  return otc_narrow(b, along_channels ? otc_materialise_channels_last(b, y) : y);
 }
 
 static otc_expr affine_grid(otc_builder *b) {
@@ -121,6 +124,7 @@ static otc_expr affine_grid(otc_builder *b) {
   otc_expect_shape(b, "theta", theta, OTC_SHAPE(size.at[0], spatial, spatial + 1));
   theta = otc_unsqueeze(b, theta, otc_axis_span(1, 1 + spatial));
   otc_expr grid = otc_squeeze(b, otc_slice(b, theta, rank, spatial, 1, 1), 1U << rank);
+  otc_shape row = {0}; /* whole rows of the terms are stored, as a point is too short for a vector */
   for (int column = 0; column < spatial; column++) {
     otc_size count = otc_expect_size(b, "size", size.at[size.count - 1 - column], 1, OTC_MAX_EXTENT);
     otc_expr step =
@@ -129,8 +133,10 @@ static otc_expr affine_grid(otc_builder *b) {
     otc_expr coordinate = otc_cast(b, otc_positions(b, count, spatial - column, rank), theta->dtype);
     coordinate =
         otc_add(b, otc_mul(b, coordinate, otc_cast(b, step, theta->dtype)), otc_cast(b, first, theta->dtype));
-    grid = otc_add(
-        b, grid, otc_mul(b, coordinate, otc_squeeze(b, otc_slice(b, theta, rank, column, 1, 1), 1U << rank)));
+    otc_expr slope = otc_squeeze(b, otc_slice(b, theta, rank, column, 1, 1), 1U << rank);
+    if (column) slope = otc_materialise(b, otc_broadcast(b, slope, &row));
+    grid = otc_add(b, grid, otc_mul(b, coordinate, slope));
+    if (!column) grid = otc_materialise(b, grid), row = grid->shape;
   }
   return otc_narrow(b, grid);
 }

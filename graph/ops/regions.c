@@ -1,4 +1,6 @@
 /* Operators that sample regions of images. */
+#include "graph/ir/layouts.h"
+#include "graph/ops/region_chunks.h"
 #include "graph/ops/window.h"
 #include <strings.h>
 
@@ -55,8 +57,6 @@ static otc_expr interpolate(otc_builder *b, sampling *s, int axis) {
 /* The samples' axes. The image's axis k has its bins along axis k, and their samples along axis k + 2. */
 enum { REGION, CHANNEL, ROW, COLUMN, SAMPLE_ROW, SAMPLE_COLUMN, SAMPLES_RANK };
 #define WITHIN_BIN otc_axis_span(SAMPLE_ROW, SAMPLES_RANK)
-/* Along one axis. Only a region far larger than any image asks for more. */
-enum { MAX_BIN_SAMPLES = 1 << 16 };
 
 static otc_expr read_regions(otc_builder *b, otc_expr x, int columns) {
   otc_expr regions = otc_specialise_axes(b, otc_float_input(b, 1), 1U << 1);
@@ -77,27 +77,55 @@ static otc_expr real_positions(otc_builder *b, otc_dtype dtype, otc_size count, 
   return otc_cast(b, otc_positions(b, count, axis, SAMPLES_RANK), dtype);
 }
 
-/* The result has no elements, and the two numbers as its sizes. */
-static void read_sample_counts(otc_builder *b, const otc_tensor *counts, otc_tensor *result) {
-  for (int i = 0; i < 2; i++) {
-    double count = otc_tensor_get(&counts[i], 0).f;
-    if (!(count <= MAX_BIN_SAMPLES))
-      otc_refuse(b, "'rois': a region needs %g samples across each bin; expected at most %d", count,
-                 MAX_BIN_SAMPLES);
-    otc_size_result(b, result, (int64_t)count);
-  }
+/* Has the samples that follow taken a vector of channels at a time, if that pays. */
+static bool turn_to_channels(otc_builder *b, otc_expr *x, const otc_shape *samples) {
+  if (!otc_samples_along_channels(*x, samples)) return false;
+  *x = otc_with_channels_last(b, *x);
+  return true;
 }
 
-const otc_host_step otc_bin_samples_step = {"BinSamples", read_sample_counts};
+static otc_expr stored_if(otc_builder *b, bool along_channels, otc_expr bins) {
+  return along_channels ? otc_materialise_channels_last(b, bins) : bins;
+}
 
-/* Gives every bin room for as many samples as the fullest has. Only these two numbers reach the host. */
-static void size_bins(otc_builder *b, const otc_expr *counts, otc_shape *shape) {
-  otc_expr most[2];
+static otc_expr along_regions(otc_builder *b, otc_expr vector) {
+  return otc_align(b, vector, REGION, SAMPLES_RANK);
+}
+
+/* Makes `shape` that of the chunks' samples, which lie along one axis, and gives their rows and columns in
+ * the bin. Those that fill up a region's last chunk lie below its last row. */
+static void number_samples(otc_builder *b, const otc_chunks *chunks, otc_expr columns, otc_shape *shape,
+                           otc_expr samples[2]) {
+  shape->dims[REGION] = otc_count(chunks->region);
+  shape->dims[SAMPLE_ROW] = chunks->length;
+  shape->dims[SAMPLE_COLUMN] = 1;
+  otc_expr number =
+      otc_add(b, along_regions(b, chunks->start), otc_positions(b, chunks->length, SAMPLE_ROW, SAMPLES_RANK));
+  otc_expr width =
+      otc_cast(b, otc_with(b, OTC_MAX, otc_take(b, columns, REGION, chunks->region), 1), OTC_I64);
   for (int i = 0; i < 2; i++)
-    most[i] = otc_with(b, OTC_MAX, otc_reduce(b, OTC_MAX, otc_axis_span(0, SAMPLES_RANK), counts[i]), 1);
-  otc_host_result sizes = {OTC_BOOL, {3, {OTC_FOUND_SIZE, OTC_OTHER_FOUND_SIZE, 0}}};
-  otc_on_host(b, &otc_bin_samples_step, 2, most, 1, &sizes);
-  for (int i = 0; i < 2; i++) shape->dims[SAMPLE_ROW + i] = sizes.value->shape.dims[i];
+    samples[i] =
+        otc_materialise(b, otc_cast(b, otc_binary(b, i ? OTC_REM : OTC_DIV, number, width), columns->dtype));
+}
+
+static otc_expr identity_of(otc_builder *b, otc_fn fn, otc_expr like) {
+  return otc_literal(b, like->dtype, otc_fn_identity(fn, like->dtype));
+}
+
+/* From the bins of each chunk to those of each region. */
+static otc_expr combine_chunks(otc_builder *b, const otc_chunks *chunks, otc_fn fn, otc_expr partial) {
+  otc_shape shape = partial->shape;
+  shape.dims[REGION] = otc_count(chunks->first);
+  shape.dims[SAMPLE_ROW] = chunks->most;
+  otc_expr last = along_regions(b, chunks->last), subscripts[SAMPLES_RANK];
+  otc_expr chunk =
+      otc_add(b, along_regions(b, chunks->first), otc_positions(b, chunks->most, SAMPLE_ROW, SAMPLES_RANK));
+  subscripts[REGION] = otc_binary(b, OTC_MIN, chunk, last);
+  for (int axis = CHANNEL; axis < SAMPLES_RANK; axis++)
+    subscripts[axis] = otc_positions(b, partial->shape.dims[axis], axis, SAMPLES_RANK);
+  otc_expr terms = otc_select(b, otc_binary(b, OTC_LE, chunk, last),
+                              otc_gather(b, partial, &shape, subscripts), identity_of(b, fn, partial));
+  return otc_reduce(b, fn, WITHIN_BIN, terms);
 }
 
 typedef struct {
@@ -136,40 +164,67 @@ static otc_fn pooling_of(otc_builder *b) {
   otc_refuse(b, "attribute 'mode': expected avg or max, got '%s'", mode->strings[0]);
 }
 
+static otc_expr sample_bins(otc_builder *b, sampling *s, otc_expr regions, otc_expr images,
+                            const otc_expr samples[2], const otc_expr counts[2]) {
+  for (int i = 0; i < 2; i++)
+    place_bin_samples(b, s, ROW + i, aligned_bins(b, regions, ROW + i, s->shape.dims[ROW + i]), samples[i],
+                      counts[i]);
+  s->subscripts[0] = along_regions(b, images);
+  s->subscripts[1] = otc_iota(b, &s->shape, CHANNEL);
+  return interpolate(b, s, ROW);
+}
+
+/* With as many samples in each bin as `s` has. */
+static otc_expr align_evenly(otc_builder *b, sampling *s, otc_expr regions, otc_expr images) {
+  bool along_channels = turn_to_channels(b, &s->x, &s->shape);
+  otc_expr samples[2], counts[2];
+  for (int i = 0; i < 2; i++) {
+    samples[i] = real_positions(b, s->x->dtype, s->shape.dims[SAMPLE_ROW + i], SAMPLE_ROW + i);
+    counts[i] = otc_size_literal(b, s->x->dtype, s->shape.dims[SAMPLE_ROW + i]);
+  }
+  otc_expr pooled =
+      otc_reduce(b, s->combine, WITHIN_BIN, sample_bins(b, s, regions, images, samples, counts));
+  if (s->combine == OTC_ADD) pooled = otc_div(b, pooled, otc_mul(b, counts[0], counts[1]));
+  return stored_if(b, along_channels, pooled);
+}
+
+/* With about a sample for each pixel. */
+static otc_expr align_adaptively(otc_builder *b, sampling *s, otc_expr regions, otc_expr images) {
+  otc_expr counts[2], samples[2], chunk_counts[2];
+  for (int i = 0; i < 2; i++)
+    counts[i] =
+        otc_with(b, OTC_MAX,
+                 otc_unary(b, OTC_CEIL, aligned_bins(b, regions, ROW + i, s->shape.dims[ROW + i]).size), 0);
+  otc_chunks chunks = otc_chunk_regions(b, counts);
+  number_samples(b, &chunks, counts[1], &s->shape, samples);
+  bool along_channels = turn_to_channels(b, &s->x, &s->shape);
+  for (int i = 0; i < 2; i++) chunk_counts[i] = otc_take(b, counts[i], REGION, chunks.region);
+  otc_expr terms = sample_bins(b, s, otc_take(b, regions, REGION, chunks.region),
+                               otc_take(b, images, 0, chunks.region), samples, chunk_counts);
+  terms = otc_select(b, otc_binary(b, OTC_LT, samples[0], chunk_counts[0]), terms,
+                     identity_of(b, s->combine, terms));
+  otc_expr partial = stored_if(b, along_channels, otc_reduce(b, s->combine, WITHIN_BIN, terms));
+  otc_expr pooled = combine_chunks(b, &chunks, s->combine, partial), total = otc_mul(b, counts[0], counts[1]);
+  if (s->combine == OTC_ADD) pooled = otc_div(b, pooled, total);
+  pooled = otc_select(b, otc_with(b, OTC_GT, total, 0), pooled, otc_number(b, pooled->dtype, 0));
+  return stored_if(b, along_channels, pooled);
+}
+
 static otc_expr roi_align(otc_builder *b) {
-  otc_expr x = otc_float_input(b, 0), regions = read_regions(b, x, 4), images = otc_input(b, 2), counts[2];
+  otc_expr x = otc_float_input(b, 0), regions = read_regions(b, x, 4), images = otc_input(b, 2);
   otc_expect_kind(b, "batch_indices", images, "i");
   otc_expect_shape(b, "batch_indices", images, OTC_SHAPE(regions->shape.dims[0]));
   int64_t ratio =
-      otc_expect_range(b, "sampling_ratio", otc_attr_int(b, "sampling_ratio", 0), 0, MAX_BIN_SAMPLES);
+      otc_expect_range(b, "sampling_ratio", otc_attr_int(b, "sampling_ratio", 0), 0, OTC_MAX_BIN_SAMPLES);
   sampling s = {x,
                 {SAMPLES_RANK, {regions->shape.dims[0], x->shape.dims[1], 1, 1, ratio, ratio}},
                 .combine = pooling_of(b)};
-  bins along[2];
   for (int i = 0; i < 2; i++) {
     const char *name = i ? "output_width" : "output_height";
     s.shape.dims[ROW + i] = otc_expect_range(b, name, otc_attr_int(b, name, 1), 1, OTC_MAX_EXTENT);
-    along[i] = aligned_bins(b, regions, ROW + i, s.shape.dims[ROW + i]);
-    counts[i] = ratio ? otc_size_literal(b, x->dtype, ratio)
-                      : otc_with(b, OTC_MAX, otc_unary(b, OTC_CEIL, along[i].size), 0);
   }
-  if (!ratio) size_bins(b, counts, &s.shape);
-  otc_expr used[2];
-  for (int i = 0; i < 2; i++) {
-    otc_expr sample = real_positions(b, x->dtype, s.shape.dims[SAMPLE_ROW + i], SAMPLE_ROW + i);
-    used[i] = otc_binary(b, OTC_LT, sample, counts[i]);
-    place_bin_samples(b, &s, ROW + i, along[i], sample, counts[i]);
-  }
-  s.subscripts[0] = otc_align(b, images, REGION, SAMPLES_RANK);
-  s.subscripts[1] = otc_iota(b, &s.shape, CHANNEL);
-  otc_expr samples = interpolate(b, &s, ROW), total = otc_mul(b, counts[0], counts[1]);
-  if (!ratio)
-    samples = otc_select(b, otc_binary(b, OTC_AND, used[0], used[1]), samples,
-                         otc_literal(b, x->dtype, otc_fn_identity(s.combine, x->dtype)));
-  otc_expr pooled = otc_reduce(b, s.combine, WITHIN_BIN, samples);
-  if (s.combine == OTC_ADD) pooled = otc_div(b, pooled, total);
-  if (!ratio) pooled = otc_select(b, otc_with(b, OTC_GT, total, 0), pooled, otc_number(b, x->dtype, 0));
-  return otc_narrow(b, otc_squeeze(b, pooled, WITHIN_BIN));
+  return otc_narrow(
+      b, otc_squeeze(b, (ratio ? align_evenly : align_adaptively)(b, &s, regions, images), WITHIN_BIN));
 }
 
 static otc_expr round_half_away(otc_builder *b, otc_expr x) {
@@ -190,27 +245,38 @@ static bins pixel_bins(otc_builder *b, otc_expr regions, int axis, int64_t count
   return (bins){start, otc_sub(b, hold(b, otc_add(b, first, end), pixels), start)};
 }
 
-/* A bin with fewer pixels than the fullest reads its last one again. */
+/* A sample beyond its bin reads the last row or column again. */
+static otc_expr pixels_of_bins(otc_builder *b, otc_expr x, otc_expr regions, const otc_shape *shape,
+                               const otc_expr samples[2]) {
+  otc_expr subscripts[4] = {otc_cast(b, otc_slice(b, regions, 1, 0, 1, 1), OTC_I64),
+                            otc_iota(b, shape, CHANNEL)};
+  for (int axis = ROW; axis <= COLUMN; axis++) {
+    bins along = pixel_bins(b, regions, axis, shape->dims[axis], x->shape.dims[axis]);
+    otc_expr sample = otc_binary(b, OTC_MIN, samples[axis - ROW], otc_with(b, OTC_SUB, along.size, 1));
+    subscripts[axis] =
+        otc_cast(b, hold(b, otc_add(b, along.start, sample), otc_size_sub(x->shape.dims[axis], 1)), OTC_I64);
+  }
+  return otc_gather(b, x, shape, subscripts);
+}
+
 static otc_expr max_roi_pool(otc_builder *b) {
-  otc_expr x = otc_float_input(b, 0), regions = read_regions(b, x, 5);
+  otc_expr x = otc_float_input(b, 0), regions = read_regions(b, x, 5), sizes[2], counts[2], samples[2];
   otc_expect_count(b, "pooled_shape", otc_required_attr(b, "pooled_shape", OTC_ATTR_INTS)->count, 2);
   const int64_t *pooled = otc_attr_per_axis(b, "pooled_shape", 2, 1);
   otc_shape shape = {SAMPLES_RANK, {regions->shape.dims[0], x->shape.dims[1], pooled[0], pooled[1]}};
-  bins along[2];
-  for (int i = 0; i < 2; i++) along[i] = pixel_bins(b, regions, ROW + i, pooled[i], x->shape.dims[ROW + i]);
-  size_bins(b, (otc_expr[]){along[0].size, along[1].size}, &shape);
-  otc_expr subscripts[4] = {otc_cast(b, otc_slice(b, regions, 1, 0, 1, 1), OTC_I64),
-                            otc_iota(b, &shape, CHANNEL)};
   for (int i = 0; i < 2; i++) {
-    otc_expr sample = real_positions(b, regions->dtype, shape.dims[SAMPLE_ROW + i], SAMPLE_ROW + i);
-    sample = otc_binary(b, OTC_MIN, sample, otc_with(b, OTC_SUB, along[i].size, 1));
-    subscripts[ROW + i] = otc_cast(
-        b, hold(b, otc_add(b, along[i].start, sample), otc_size_sub(x->shape.dims[ROW + i], 1)), OTC_I64);
+    sizes[i] = pixel_bins(b, regions, ROW + i, pooled[i], x->shape.dims[ROW + i]).size;
+    counts[i] = otc_reduce(b, OTC_MAX, 1U << (ROW + i), sizes[i]);
   }
-  otc_expr filled = otc_with(b, OTC_GT, otc_binary(b, OTC_MIN, along[0].size, along[1].size), 0);
-  otc_expr largest = otc_reduce(b, OTC_MAX, WITHIN_BIN, otc_gather(b, x, &shape, subscripts));
-  return otc_narrow(b,
-                    otc_squeeze(b, otc_select(b, filled, largest, otc_number(b, x->dtype, 0)), WITHIN_BIN));
+  otc_chunks chunks = otc_chunk_regions(b, counts);
+  number_samples(b, &chunks, counts[1], &shape, samples);
+  bool along_channels = turn_to_channels(b, &x, &shape);
+  otc_expr pixels = pixels_of_bins(b, x, otc_take(b, regions, REGION, chunks.region), &shape, samples);
+  otc_expr partial = stored_if(b, along_channels, otc_reduce(b, OTC_MAX, WITHIN_BIN, pixels));
+  otc_expr filled = otc_with(b, OTC_GT, otc_binary(b, OTC_MIN, sizes[0], sizes[1]), 0);
+  otc_expr largest =
+      otc_select(b, filled, combine_chunks(b, &chunks, OTC_MAX, partial), otc_number(b, x->dtype, 0));
+  return otc_narrow(b, otc_squeeze(b, stored_if(b, along_channels, largest), WITHIN_BIN));
 }
 
 /* ---- Deformable convolution ---- */
@@ -265,6 +331,14 @@ static otc_expr deformed_columns(otc_builder *b, otc_expr x, const otc_window *w
   return otc_optional_input(b, 4) ? otc_mul(b, columns, per_tap_input(b, 4, "mask", &s.shape, 1)) : columns;
 }
 
+/* Of weights [groups, filters, channels, taps] and columns [images, groups, channels, taps, positions]. The
+ * result is [images, groups, filters, positions]. */
+static otc_expr filter_columns(otc_builder *b, otc_expr weights, otc_expr columns, bool along_channels) {
+  if (!along_channels) return otc_matmul(b, otc_merge_axes(b, weights, 2), otc_merge_axes(b, columns, 2));
+  otc_expr rows = otc_merge_axes(b, otc_materialise(b, otc_swap_axes(b, columns, 2, 4)), 3);
+  return otc_swap_axes(b, otc_matmul(b, rows, otc_merge_axes(b, otc_swap_axes(b, weights, 1, 3), 1)), 2, 3);
+}
+
 static otc_expr deform_conv(otc_builder *b) {
   otc_expr x = otc_specialise_axes(b, otc_float_input(b, 0), 1U << 1),
            weights = otc_specialise_axes(b, otc_float_input(b, 1), ~0U), bias = otc_optional_input(b, 3);
@@ -274,14 +348,15 @@ static otc_expr deform_conv(otc_builder *b) {
   otc_shape expected = weights->shape, shape = {2, {x->shape.dims[0], filters}};
   expected.dims[1] = otc_divide_evenly(b, "channels for 'group'", x->shape.dims[1], groups);
   otc_expect_shape(b, "W", weights, &expected);
-  int64_t depth = otc_count_along(weights, otc_axis_span(1, weights->shape.rank));
-  weights =
-      otc_reshape(b, weights, OTC_SHAPE(groups, otc_divide_evenly(b, "filters", filters, groups), depth));
-  otc_expr columns = deformed_columns(b, x, &window);
+  int64_t channels = expected.dims[1], taps = otc_count_along(weights, otc_axis_span(2, weights->shape.rank));
+  weights = otc_reshape(b, weights,
+                        OTC_SHAPE(groups, otc_divide_evenly(b, "filters", filters, groups), channels, taps));
+  bool along_channels = channels >= OTC_FEWEST_CHANNEL_LANES;
+  otc_expr columns = deformed_columns(b, along_channels ? otc_with_channels_last(b, x) : x, &window);
   otc_size positions = otc_count_along(columns, otc_axis_span(FIRST_POSITION, columns->shape.rank));
-  columns = otc_reshape(b, columns, OTC_SHAPE(shape.dims[0], groups, depth, positions));
+  columns = otc_reshape(b, columns, OTC_SHAPE(shape.dims[0], groups, channels, taps, positions));
   for (int i = 0; i < window.rank; i++) otc_append_dim(b, &shape, window.axes[i].positions);
-  otc_expr y = otc_reshape(b, otc_matmul(b, weights, columns), &shape);
+  otc_expr y = otc_reshape(b, filter_columns(b, weights, columns, along_channels), &shape);
   if (!bias) return otc_narrow(b, y);
   otc_expect_shape(b, "B", bias, OTC_SHAPE(filters));
   return otc_narrow(b, otc_add(b, y, otc_align(b, otc_widen(b, bias), 1, shape.rank)));

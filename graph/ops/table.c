@@ -158,9 +158,10 @@ otc_status otc_find_op(otc_node *node, int opset) {
 
 const otc_host_step *otc_host_step_named(const char *name) {
   static const otc_host_step *const steps[] = {
-      &otc_bin_samples_step, &otc_determinant_step,    &otc_last_updates_step, &otc_ngram_step,
-      &otc_non_zero_step,    &otc_overflow_table_step, &otc_resize_table_step, &otc_suppression_step,
-      &otc_tiling_step,      &otc_top_k_step,          &otc_unique_step,       &otc_update_table_step};
+      &otc_bin_samples_step, &otc_region_chunks_step, &otc_determinant_step,    &otc_last_updates_step,
+      &otc_ngram_step,       &otc_non_zero_step,      &otc_overflow_table_step, &otc_resize_table_step,
+      &otc_suppression_step, &otc_tiling_step,        &otc_top_k_step,          &otc_unique_step,
+      &otc_update_table_step};
   for (size_t i = 0; i < OTC_COUNT(steps); i++)
     if (strcmp(steps[i]->name, name) == 0) return steps[i];
   return NULL;
