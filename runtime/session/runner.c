@@ -165,8 +165,9 @@ static otc_status call_on_host(otc_runner *runner, const otc_program *program, c
   otc_tensor *given = OTC_NEW(scratch, otc_tensor, operands->count),
              *results = OTC_NEW(scratch, otc_tensor, exit->results.count);
   double start = otc_now_ms();
-  int64_t bytes = otc_operand_bytes(program, operands, operands->count);
-  for (int i = 0; i < operands->count; i++) {
+  int read_count = operands->count - exit->host->passes_on;
+  int64_t bytes = otc_operand_bytes(program, operands, read_count);
+  for (int i = 0; i < read_count; i++) {
     OTC_TRY(otc_fetch_variable(runner->engine, operands->at[i]));
     given[i] = operands->at[i]->feed.tensor;
   }
@@ -179,7 +180,10 @@ static otc_status call_on_host(otc_runner *runner, const otc_program *program, c
     otc_set_result_sources(program, i, made);
     otc_add_variable(locals, made);
   }
-  add_time(runner, otc_add_executed_host_step(&runner->executed, node, bytes), otc_now_ms() - start);
+  for (int i = read_count; i < operands->count; i++)
+    otc_add_variable(locals, otc_hold_variable(operands->at[i]));
+  if (otc_reads_device(exit))
+    add_time(runner, otc_add_executed_host_step(&runner->executed, node, bytes), otc_now_ms() - start);
   return OTC_OK;
 }
 
@@ -247,6 +251,20 @@ otc_status otc_run_subgraph(otc_runner *runner, int number, otc_variables inputs
   otc_status status =
       otc_run_site(runner, otc_start_of(model_of(runner), number), (otc_variables){0}, results);
   clear_body(runner, body);
+  return status;
+}
+
+otc_status otc_visit_first_plan(otc_runner *runner, otc_site site, const otc_variables *inputs,
+                                otc_status (*visit)(void *context, otc_plan *plan), void *context) {
+  const otc_body *body = site.is_iteration ? NULL : model_of(runner)->bodies.at[site.body];
+  for (int i = 0; body && i < inputs->count; i++)
+    assign(runner, body->inputs.at[i].tensor, otc_hold_variable(inputs->at[i]));
+  otc_arrival arrival = {
+      site, {runner->tensors, runner->random_state, inputs->at, body ? 0 : inputs->count}, fetch, runner};
+  otc_plan *plan;
+  otc_status status = otc_find_plan(runner->programs, &arrival, &plan, NULL);
+  if (!status) status = visit(context, plan);
+  if (body) clear_body(runner, body);
   return status;
 }
 
