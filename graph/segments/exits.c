@@ -1,6 +1,8 @@
 /* Ends a segment: finds what later ones need of it, and makes that the graph's outputs. */
 #include "graph/segments/draft.h"
 
+#include "graph/ir/conv_forms.h"
+#include "graph/ir/layouts.h"
 #include "graph/ops/operator.h"
 #include <string.h>
 
@@ -125,10 +127,23 @@ static bool is_forced(const otc_draft_segment *d, int tensor) {
   return otc_table_get(&d->notes->forced, otc_digest_int((otc_digest){0}, tensor));
 }
 
+/* A feature map keeps its layout, or else the segments on both sides would have to transpose it. */
+static bool stays_channels_last(const ending *e, int tensor, otc_expr value) {
+  if (otc_is_collection(value) || value->constant || value->shape.rank < 3 || is_forced(e->d, tensor))
+    return false;
+  otc_size channels = value->shape.dims[1];
+  return !e->b->graph->keep_nodes_apart && otc_is_float(value->dtype) && !otc_is_symbolic(channels) &&
+         channels >= OTC_FEWEST_CHANNEL_LANES &&
+         otc_count(value) != otc_size_mul(value->shape.dims[0], channels) && otc_is_channels_last(value);
+}
+
 static void assign(ending *e, int tensor, need how) {
   otc_expr value = otc_tensor_value(e->b, tensor);
+  bool is_channels_last = how == NEEDED && stays_channels_last(e, tensor, value);
+  if (is_channels_last) value = otc_inherit(e->b, otc_channels_last(e->b, value), value);
   otc_yield yield = how == NEEDED ? yield_of(e, value, e->b->graph->model->tensors.at[tensor].name)
                                   : described(e, OTC_YIELD_SHAPE, value);
+  yield.is_channels_last = is_channels_last;
   OTC_PUSH(e->arena, e->d->segment->assignments, {tensor, yield});
 }
 

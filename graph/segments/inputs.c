@@ -1,6 +1,7 @@
 /* Makes a segment's inputs of the variables that it reads, with a symbol for each size that can change. */
 #include "graph/segments/draft.h"
 
+#include "graph/ir/conv_forms.h"
 #include <inttypes.h>
 
 static otc_arena *arena_of(const otc_draft_segment *d) { return &d->segment->sizes.arena; }
@@ -48,6 +49,7 @@ static void expect(otc_builder *b, int slot, otc_variable *variable) {
   if (variable) {
     input.kind = otc_kind_of(variable);
     input.count = variable->count;
+    input.is_channels_last = variable->is_channels_last;
     input.dtype = variable->feed.tensor.dtype;
     input.shape.rank = variable->feed.tensor.shape.rank;
   }
@@ -168,13 +170,22 @@ void otc_define_known_inputs(otc_builder *b) {
   while (b->graph->inputs.count < b->graph->draft->segment->inputs.count) define_next(b);
 }
 
-otc_expr otc_read_slot(otc_builder *b, int slot) {
+static int position_of_slot(otc_builder *b, int slot) {
   otc_draft_segment *d = b->graph->draft;
   otc_digest key = otc_digest_int((otc_digest){0}, slot);
   const int *known = otc_table_get(&d->notes->by_slot, key);
-  if (known) return b->graph->inputs.at[*known].value;
+  if (known) return *known;
+  int position = d->segment->inputs.count;
   otc_table_put(&d->notes->by_slot, arena_of(d), key,
-                otc_arena_copy(arena_of(d), &d->segment->inputs.count, sizeof(int)));
+                otc_arena_copy(arena_of(d), &position, sizeof position));
   expect(b, slot, otc_variable_in(d->request->frame, slot));
-  return define_next(b);
+  define_next(b);
+  return position;
+}
+
+otc_expr otc_read_slot(otc_builder *b, int slot) {
+  int position = position_of_slot(b, slot);
+  otc_expr value = b->graph->inputs.at[position].value;
+  return b->graph->draft->segment->inputs.at[position].is_channels_last ? otc_channels_first(b, value)
+                                                                        : value;
 }

@@ -28,6 +28,7 @@ typedef struct {
   const otc_size *sizes; /* or else its elements, as numbers and symbols, perhaps negated; or NULL */
   int64_t known_count;   /* of either */
   int reader;            /* the node that first needed them */
+  bool is_channels_last;
 } otc_segment_input;
 
 typedef enum {
@@ -49,7 +50,8 @@ typedef struct otc_yield {
   const void *values;
   const otc_size *sizes;
   const struct otc_yield *elements;
-  int row; /* of an output that is a stack of such tensors */
+  int row;               /* of an output that is a stack of such tensors */
+  bool is_channels_last; /* only in an assignment */
 } otc_yield;
 
 typedef struct {

@@ -16,9 +16,10 @@ typedef struct otc_variable {
   otc_size_source sources[OTC_MAX_RANK];
   int count;
   struct otc_variable **elements;
-  bool is_constant; /* its elements are the same whenever a segment is reached with these shapes */
-  bool is_random;   /* its elements follow from the graph, so the graph must not follow from them */
-  uint64_t id;      /* from which its elements have their sources, if they become sizes */
+  bool is_constant;      /* its elements are the same whenever a segment is reached with these shapes */
+  bool is_random;        /* its elements follow from the graph, so the graph must not follow from them */
+  uint64_t id;           /* from which its elements have their sources, if they become sizes */
+  bool is_channels_last; /* it has the shape [N, ..., C], and stands for its slot's [N, C, ...] */
   int holders;
   bool is_borrowed;          /* its own storage is another's */
   void *host_copy;           /* that it owns */

@@ -3,6 +3,7 @@
 
 #include "graph/segments/steps.h"
 #include "runtime/bundle/messages.h"
+#include <string.h>
 
 _Static_assert((int)OTCB__PROGRAM__INPUT__KIND__OPTIONAL == (int)OTC_OPTIONAL_VARIABLE &&
                    (int)OTCB__YIELD__KIND__OPTIONAL == (int)OTC_YIELD_OPTIONAL &&
@@ -44,7 +45,7 @@ static otc_status read_input(const reader *r, const Otcb__Program__Input *messag
                  (int64_t)message->reader <= r->model->nodes.count,
              "input");
   *out = (otc_segment_input){message->slot, (otc_variable_kind)message->kind, (int)message->count,
-                             .reader = (int)message->reader};
+                             .reader = (int)message->reader, message->is_channels_last};
   OTC_TRY(type_in(message->type, out->kind != OTC_TENSOR_VARIABLE, &out->dtype));
   OTC_TRY(otc_shape_in(r->sizes, message->shape, message->n_shape, &out->shape));
   otc_shape present = otc_shape_value(&out->shape);
@@ -153,6 +154,10 @@ static otc_status read_assignments(const reader *r, const Otcb__Program *message
     OTC_EXPECT(message->assignments[i]->tensor < (uint32_t)r->model->tensors.count, "tensor number");
     otc_assignment added = {(int)message->assignments[i]->tensor};
     OTC_TRY(read_yield(r, message->assignments[i]->yield, 0, &added.yield));
+    added.yield.is_channels_last = message->assignments[i]->is_channels_last;
+    OTC_EXPECT(!added.yield.is_channels_last ||
+                   (added.yield.shape.rank >= 3 && added.yield.kind < OTC_YIELD_SEQUENCE),
+               "result");
     OTC_PUSH(r->arena, r->segment->assignments, added);
   }
   for (size_t i = 0; i < message->n_spent; i++)
@@ -164,7 +169,9 @@ static otc_status read_assignments(const reader *r, const Otcb__Program *message
 otc_status otc_read_segment(const Otcb__Program *message, otc_program *program, otc_size_reader *sizes) {
   otc_segment *segment = &program->segment;
   const otc_model *model = program->model;
-  if (message->n_features) return otc_fail("it needs '%s', which this release lacks", message->features[0]);
+  for (size_t i = 0; i < message->n_features; i++)
+    if (strcmp(message->features[i], "channels_last") != 0)
+      return otc_fail("it needs '%s', which this release lacks", message->features[i]);
   OTC_EXPECT(message->plan && message->pinned_by <= (uint32_t)model->nodes.count, "program");
   for (size_t i = 0; i < message->n_guards; i++)
     OTC_EXPECT(message->guards[i]->cause <= (uint32_t)model->nodes.count, "guard");

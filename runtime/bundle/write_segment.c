@@ -20,6 +20,7 @@ static void write_input(otc_size_writer *w, const otc_segment_input *input) {
   out->values = bytes_out(w, input->values, input->dtype, input->known_count);
   OTC_SET_SIZES(w, out, sizes, input->sizes, input->sizes ? input->known_count : 0);
   out->reader = (uint32_t)input->reader;
+  out->is_channels_last = input->is_channels_last;
 }
 
 static void write_yield(otc_size_writer *w, const otc_yield *yield, Otcb__Yield *out) {
@@ -56,8 +57,19 @@ static void write_exit(otc_size_writer *w, const otc_exit *exit) {
   out->has_counters = exit->has_counters;
 }
 
+static bool has_channels_last(const otc_segment *segment) {
+  for (int i = 0; i < segment->inputs.count; i++)
+    if (segment->inputs.at[i].is_channels_last) return true;
+  for (int i = 0; i < segment->assignments.count; i++)
+    if (segment->assignments.at[i].yield.is_channels_last) return true;
+  return false;
+}
+
 void otc_write_segment(otc_size_writer *w, const otc_segment *segment) {
+  static char *features[] = {"channels_last"};
   Otcb__Program *out = w->out;
+  out->features = features;
+  out->n_features = has_channels_last(segment);
   out->body = (uint32_t)segment->site.body;
   out->node = (uint32_t)segment->site.node;
   out->choice = (uint32_t)segment->site.choice;
@@ -69,6 +81,7 @@ void otc_write_segment(otc_size_writer *w, const otc_segment *segment) {
   for (int i = 0; i < segment->assignments.count; i++) {
     Otcb__Program__Assignment *added = OTC_ADD_MESSAGE(w->arena, out, assignments, program__assignment);
     added->tensor = (uint32_t)segment->assignments.at[i].tensor;
+    added->is_channels_last = segment->assignments.at[i].yield.is_channels_last;
     write_yield(w, &segment->assignments.at[i].yield, added->yield = OTC_MESSAGE(w->arena, yield));
   }
   OTC_SET_ARRAY(w->arena, out, spent, segment->spent.at, segment->spent.count);

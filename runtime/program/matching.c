@@ -42,7 +42,8 @@ static bool matches_variable(matcher *m, otc_variable *variable) {
   if (!variable) return input->kind == OTC_NO_VARIABLE;
   const otc_tensor *tensor = &variable->feed.tensor;
   if (input->kind != otc_kind_of(variable) || input->count != variable->count ||
-      input->dtype != tensor->dtype || input->shape.rank != tensor->shape.rank)
+      input->dtype != tensor->dtype || input->shape.rank != tensor->shape.rank ||
+      input->is_channels_last != variable->is_channels_last)
     return false;
   for (int axis = 0; axis < tensor->shape.rank; axis++)
     if (!matches_size(m, input->shape.dims[axis], variable->sources[axis], tensor->shape.dims[axis]))

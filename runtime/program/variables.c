@@ -196,6 +196,7 @@ otc_status otc_yield_variable(const otc_program *program, const otc_yield *yield
   if (yield->kind == OTC_YIELD_NOTHING) return OTC_OK;
   if (yield->kind >= OTC_YIELD_SEQUENCE) return collection_variable(program, yield, outputs, out);
   if (yield->kind == OTC_YIELD_INPUT &&
+      yield->is_channels_last == program->segment.inputs.at[yield->index].is_channels_last &&
       otc_shape_equal(&yield->shape, &program->segment.inputs.at[yield->index].shape)) {
     *out = otc_hold_variable(program->matched.inputs[yield->index]);
     return OTC_OK;
@@ -215,6 +216,7 @@ otc_status otc_yield_variable(const otc_program *program, const otc_yield *yield
     *out = yield->kind == OTC_YIELD_INPUT
                ? otc_view_of_variable(program->matched.inputs[yield->index], &shape, 0)
                : otc_new_variable(otc_hold(feed), id);
+  (*out)->is_channels_last = yield->is_channels_last;
   for (int axis = 0; axis < shape.rank; axis++)
     (*out)->sources[axis] = otc_source_of(program, yield->shape.dims[axis]);
   return OTC_OK;

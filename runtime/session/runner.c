@@ -52,6 +52,7 @@ static void free_elements(otc_runner *runner, int tensor) {
         (otc_feed){true, otc_tensor_dense(spent->feed.tensor.dtype, &spent->feed.tensor.shape, NULL)},
         spent->id);
     memcpy(shape->sources, spent->sources, sizeof shape->sources);
+    shape->is_channels_last = spent->is_channels_last;
   }
   assign(runner, tensor, shape);
 }

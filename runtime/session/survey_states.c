@@ -40,7 +40,8 @@ static void add_variable(state *s, const otc_variable *variable) {
   add_number(s, otc_kind_of(variable));
   if (!variable) return;
   const otc_tensor *tensor = &variable->feed.tensor;
-  int64_t words[] = {variable->count, variable->is_constant, tensor->dtype, tensor->shape.rank};
+  int64_t words[] = {variable->count, variable->is_constant, variable->is_channels_last, tensor->dtype,
+                     tensor->shape.rank};
   s->digest = otc_digest_bytes(s->digest, words, sizeof words);
   for (int axis = 0; axis < tensor->shape.rank; axis++)
     add_size(s, variable->sources[axis], tensor->shape.dims[axis]);
