@@ -119,13 +119,13 @@ static otc_fallback preferred_form(const otc_fusion *fusion, otc_expr value, con
                                                                                       : OTC_AS_IT_IS;
 }
 
-/* By id: whether a conv or matmul depends on the value, and so wants its channels last. */
+/* By id: whether a conv, a matmul or a sampler depends on the value, and so wants its channels last. */
 static bool *find_contraction_inputs(otc_fusion *fusion) {
   bool *feeds = OTC_NEW(&fusion->arena, bool, fusion->graph->values.count);
   for (int id = fusion->graph->values.count - 1; id >= 0; id--)
     for (int i = 0; i < fusion->uses[id].users.count; i++) {
       otc_expr user = fusion->uses[id].users.at[i];
-      feeds[id] = feeds[id] || feeds[user->id] || otc_is_contraction(user);
+      feeds[id] = feeds[id] || feeds[user->id] || otc_is_contraction(user) || user->kind == OTC_GATHER;
     }
   return feeds;
 }

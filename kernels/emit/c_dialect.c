@@ -1,6 +1,7 @@
 /* C kernels: one call for each block, with OpenMP's simd loops inside. */
 #include "kernels/emit/c_memory.h"
 
+#include "kernels/emit/c_windows.h"
 #include <inttypes.h>
 
 enum { LINE = OTC_LINE_BYTES / sizeof(float) };
@@ -133,6 +134,7 @@ static bool has_checks_left(otc_emitter *e, otc_instances run) {
 
 /* What does not change along the loop goes before it: a compiler would not move a check or a guarded read. */
 static void simd_loop(otc_emitter *e, const otc_nest *loop) {
+  if (otc_emit_window_loop(e, loop)) return;
   const otc_nest *body = loop->body;
   bool one_run = body->kind == OTC_NEST_INSTANCE && body->role == OTC_BODY && !otc_run_from(e, body).end;
   int outer = otc_open(e, "{");

@@ -145,6 +145,31 @@ static otc_verdict verdict_here(const otc_emitter *e, const otc_tc_expr *conditi
   return otc_decide(e->model, &box, condition);
 }
 
+static bool has_guards(otc_emitter *e) {
+  const otc_tc_expr **used = otc_used_expressions(e->tc, &e->arena);
+  for (int serial = 0; serial < e->tc->expr_count; serial++)
+    if (used[serial] && used[serial]->kind == OTC_TC_IF) return true;
+  return false;
+}
+
+/* Whether the window's next term, or with a `side` of -1 its previous one, always reads the adjacent element.
+ */
+static bool has_adjacent_term(otc_emitter *e, const otc_box *box, const otc_tc_expr *access, int side) {
+  const otc_axis *r = &e->mapping->axes[OTC_R];
+  if (e->mapping->family != OTC_WINDOW || has_guards(e) ||
+      !otc_is_full(e->mapping, otc_statement_of(e, e->instance)))
+    return false;
+  for (int k = 0; k < r->count; k++) {
+    int index = r->indices[k];
+    otc_lanes terms = otc_lanes_along(e->tc, index, 0, &e->arena);
+    otc_progress offset = otc_offset_progress(&terms, access);
+    if (offset.known && offset.step == 1 && box->begin[index] + side >= 0 &&
+        box->end[index] + side <= e->mapping->extents[index])
+      return true;
+  }
+  return false;
+}
+
 /* GCC ends a loop over every other float with scalar code, lest it read too far. Pairs leave it no gaps. */
 static const char *read(otc_emitter *e, const otc_tc_expr *access) {
   const char *element = otc_element_of(e, access);
@@ -152,8 +177,10 @@ static const char *read(otc_emitter *e, const otc_tc_expr *access) {
   if (!e->mapping->stages && !otc_is_for_gpu(e->mapping) && access->dtype == OTC_F32 && offset.known &&
       offset.step == 2) {
     otc_box box = box_here(e);
-    if (otc_has_margins(e->model, &box, access, 0, 1)) return OTC_TEXT(e, "otc_first_of_pair(&%s)", element);
-    if (otc_has_margins(e->model, &box, access, 1, 0)) return OTC_TEXT(e, "otc_second_of_pair(&%s)", element);
+    if (otc_has_margins(e->model, &box, access, 0, 1) || has_adjacent_term(e, &box, access, 1))
+      return OTC_TEXT(e, "otc_first_of_pair(&%s)", element);
+    if (otc_has_margins(e->model, &box, access, 1, 0) || has_adjacent_term(e, &box, access, -1))
+      return OTC_TEXT(e, "otc_second_of_pair(&%s)", element);
   }
   return otc_spell_load(&e->arena, access->dtype, element);
 }

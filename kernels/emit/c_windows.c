@@ -1,0 +1,149 @@
+/* What a term's lanes share goes before the loop, since a compiler does not vectorise around the bounds
+ * checks and checked indices among it. */
+#include "kernels/emit/c_windows.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { WIDEST_STRIP = 16, NARROWEST_STRIP = 4 };
+
+typedef struct {
+  int serial;
+  const char *variable;
+} hoisted_value;
+
+/* The instances at one term of the window, or those before or after all terms. */
+typedef struct {
+  otc_instances run;
+  OTC_LIST(hoisted_value) hoisted;
+  bool has_checks_left, has_shared_guard;
+} term;
+
+typedef struct {
+  const term *first, *end;
+} terms;
+
+static bool is_unrolled(const otc_nest *loop) {
+  for (const otc_nest *at = loop->body; at; at = at->next) {
+    if (at->kind != OTC_NEST_INSTANCE) return false;
+    const char *position = at->coordinates[OTC_R];
+    if (position[strspn(position, "0123456789")] ||
+        strcmp(at->coordinates[OTC_P], loop->body->coordinates[OTC_P]) != 0 ||
+        strcmp(at->coordinates[OTC_X], loop->iterator) != 0)
+      return false;
+  }
+  return true;
+}
+
+/* The term's indices are numbers, so they need no scope of their own. */
+static void enter_term(otc_emitter *e, const term *t) {
+  const otc_axis *r = &e->mapping->axes[OTC_R];
+  int64_t position = strtoll(t->run.first->coordinates[OTC_R], NULL, 10);
+  for (int k = r->count - 1; k >= 0; k--) {
+    int index = r->indices[k];
+    e->indices[index] = OTC_TEXT(e, "%" PRId64, position % e->mapping->extents[index]);
+    position /= e->mapping->extents[index];
+  }
+  for (const hoisted_value *value = t->hoisted.at; value < OTC_END(t->hoisted); value++) {
+    OTC_PUSH(&e->arena, e->defined, value->serial);
+    e->values[value->serial] = value->variable;
+  }
+}
+
+/* Whether all lanes take the same side of a guard, and the loop does not yet know which. */
+static bool has_shared_guard(const otc_emitter *e, const otc_tc_expr *expr, bool *seen) {
+  expr = otc_resolved(e, expr);
+  if (seen[expr->serial] || e->values[expr->serial]) return false;
+  seen[expr->serial] = true;
+  if (expr->kind == OTC_TC_IF && otc_is_uniform(&e->lanes, expr->args[0])) return true;
+  for (int i = 0; i < expr->arg_count; i++)
+    if (has_shared_guard(e, expr->args[i], seen)) return true;
+  return false;
+}
+
+static void hoist_term(otc_emitter *e, term *t) {
+  int scope = e->defined.count;
+  enter_term(e, t);
+  otc_hoist_uniform(e, t->run);
+  for (int i = scope; i < e->defined.count; i++)
+    OTC_PUSH(&e->arena, t->hoisted, {e->defined.at[i], e->values[e->defined.at[i]]});
+  bool *seen = OTC_NEW(&e->arena, bool, e->tc->expr_count);
+  for (e->instance = t->run.first; e->instance != t->run.end; e->instance = e->instance->next) {
+    const otc_tc_statement *s = otc_statement_of(e, e->instance);
+    t->has_checks_left |= otc_needs_check(e, s);
+    t->has_shared_guard |= has_shared_guard(e, s->values[0], seen);
+  }
+  otc_forget(e, scope);
+}
+
+static void emit_lanes(otc_emitter *e, terms some, const otc_nest *bounds, bool simd) {
+  for (const term *t = some.first; t < some.end; t++) simd &= !t->has_checks_left;
+  if (simd) otc_emit(e, "#pragma omp simd");
+  int lanes = otc_open_loop(e, bounds);
+  otc_define_indices(e, OTC_X, bounds->iterator, 1, "");
+  for (const term *t = some.first; t < some.end; t++) {
+    int scope = e->defined.count;
+    enter_term(e, t);
+    if (t->run.first->role == OTC_BODY) otc_emit_statements(e, t->run);
+    for (e->instance = t->run.first; e->instance != t->run.end && e->instance->role == OTC_INIT;
+         e->instance = e->instance->next)
+      e->dialect->initialise(e, otc_statement_of(e, e->instance));
+    otc_forget(e, scope);
+  }
+  otc_close(e, lanes);
+}
+
+/* GCC has no mask for a guard that the lanes share, but it moves one such guard out of a small loop. */
+static void emit_guarded_terms_apart(otc_emitter *e, terms all, const otc_nest *loop) {
+  for (terms some = {all.first, all.first}; some.end < all.end; some.first = some.end) {
+    do some.end++;
+    while (some.end < all.end && !some.first->has_shared_guard && !some.end->has_shared_guard);
+    emit_lanes(e, some, loop, true);
+  }
+}
+
+/* A compiler would finish each row with scalar code. Here the last strip overlaps the one before instead. */
+static void emit_dynamic_row(otc_emitter *e, terms all, const otc_nest *loop) {
+  otc_nest strip = *loop;
+  strip.start = "from";
+  const char *bound = strchr(loop->condition, '<') + 1; /* isl gives one upper bound, with < or <= */
+  bool is_inclusive = *bound == '=';
+  otc_emit(e, "const offset first = %s, count = (%s) - first%s;", loop->start, bound + is_inclusive + 1,
+           is_inclusive ? " + 1" : "");
+  for (int width = WIDEST_STRIP; width >= NARROWEST_STRIP; width /= 2) {
+    int choice = otc_open(e, "%sif (count >= %d) {", width < WIDEST_STRIP ? "else " : "", width);
+    int strips = otc_open(e, "for (offset done = 0; done < count; done += %d) {", width);
+    otc_emit(e, "const offset from = first + otc_min(done, count - %d);", width);
+    strip.condition = OTC_TEXT(e, "%s < from + %d", strip.iterator, width);
+    emit_lanes(e, all, &strip, true);
+    otc_close(e, strips);
+    otc_close(e, choice);
+  }
+  int choice = otc_open(e, "else {");
+  emit_lanes(e, all, loop, false);
+  otc_close(e, choice);
+}
+
+bool otc_emit_window_loop(otc_emitter *e, const otc_nest *loop) {
+  if (e->mapping->family != OTC_WINDOW || !is_unrolled(loop)) return false;
+  OTC_LIST(term) found = {0};
+  bool has_shared_guards = false;
+  int scope = otc_open(e, "{");
+  otc_define_indices(e, OTC_P, loop->body->coordinates[OTC_P], 1, "");
+  for (const otc_nest *at = loop->body; at;) {
+    term t = {otc_run_from(e, at)};
+    if (at->role == OTC_BODY) hoist_term(e, &t);
+    OTC_PUSH(&e->arena, found, t);
+    has_shared_guards |= t.has_shared_guard;
+    at = t.run.end;
+  }
+  terms all = {found.at, OTC_END(found)};
+  bool has_bytes = otc_dtypes[otc_statement_of(e, loop->body)->targets[0]->dtype].size == 1;
+  if (e->mapping->axes[OTC_X].dynamic && !has_bytes && !has_shared_guards)
+    emit_dynamic_row(e, all, loop);
+  else
+    emit_guarded_terms_apart(e, all, loop);
+  otc_close(e, scope);
+  return true;
+}
