@@ -1,4 +1,4 @@
-/* ConvTranspose, in two forms. Neither lets a zero stand in for a term that the definition lacks, since zero
+/* ConvTranspose, in three forms. None lets a zero stand in for a term that the definition lacks, since zero
  * times an infinity is NaN. */
 #include "graph/ir/layouts.h"
 #include "graph/ops/window.h"
@@ -85,6 +85,75 @@ static otc_expr by_overlap_add(otc_builder *b, otc_window window, otc_expr produ
   return cut_out(b, along_filters ? otc_materialise_channels_last(b, sums) : sums, start, result);
 }
 
+/* ---- The same for a small kernel and few filters, with each phase written out ---- */
+
+typedef struct {
+  const otc_window *window;
+  otc_expr *products; /* by tap: [N, M, positions...] */
+  int64_t taps;
+  otc_shape phase; /* of one phase's results */
+  int remainders[OTC_MAX_RANK];
+} phase_sums;
+
+/* A tap's products, moved to the results that they belong to. NULL if those lie in another phase. */
+static otc_expr share_of_tap(otc_builder *b, const phase_sums *s, int64_t tap) {
+  otc_size start[OTC_MAX_RANK] = {0};
+  for (int64_t i = s->window->rank - 1, rest = tap; i >= 0; rest /= s->window->axes[i--].size) {
+    const otc_window_axis *axis = &s->window->axes[i];
+    int64_t distance = s->remainders[i] + axis->before - rest % axis->size * axis->dilation;
+    if (distance % axis->stride) return NULL;
+    start[2 + i] = distance / axis->stride;
+  }
+  return cut_out(b, s->products[tap], start, &s->phase);
+}
+
+static otc_expr sum_of_phase(otc_builder *b, const phase_sums *s) {
+  otc_expr sum = NULL;
+  for (int64_t tap = 0; tap < s->taps; tap++) {
+    otc_expr share = share_of_tap(b, s, tap);
+    if (share) sum = sum ? otc_add(b, sum, share) : share;
+  }
+  return sum ? sum : otc_broadcast(b, otc_number(b, s->products[0]->dtype, 0), &s->phase);
+}
+
+/* Of the window's axis i and those after it. */
+static otc_expr interleave_sums(otc_builder *b, phase_sums s, int i) {
+  if (i == s.window->rank) return sum_of_phase(b, &s);
+  if (s.window->axes[i].stride == 1) return interleave_sums(b, s, i + 1);
+  otc_expr halves[2];
+  for (int half = 0; half < 2; half++) {
+    s.remainders[i] = half;
+    halves[half] = otc_unsqueeze(b, interleave_sums(b, s, i + 1), 1U << (3 + i));
+  }
+  return otc_merge_axes(b, otc_concat(b, 2, halves, 3 + i), 2 + i);
+}
+
+static bool is_depthwise(otc_expr weights, int64_t groups) {
+  return weights->shape.dims[0] == groups && weights->shape.dims[1] == 1;
+}
+
+static otc_expr by_phase_sums(otc_builder *b, const otc_window *window, otc_expr x, otc_expr weights,
+                              int64_t groups, const otc_shape *result) {
+  int64_t taps = otc_count_along(weights, ~otc_axis_span(0, 2));
+  phase_sums s = {window, otc_scratch(b, taps, sizeof(otc_expr)), taps, *result};
+  otc_shape plane = x->shape;
+  plane.dims[1] = result->dims[1];
+  /* With a row for each tap, vectors run along the positions. */
+  otc_expr stored =
+      is_depthwise(weights, groups) ? NULL : otc_materialise(b, tap_products(b, x, weights, groups));
+  otc_expr kernels = otc_reshape(b, otc_widen(b, weights), OTC_SHAPE(otc_count(weights) / taps, taps));
+  for (int64_t tap = 0; tap < taps; tap++)
+    s.products[tap] = stored ? otc_widen(b, otc_reshape(b, otc_slice(b, stored, 3, tap, 1, 1), &plane))
+                             : otc_mul(b, otc_widen(b, x),
+                                       otc_align(b, otc_slice(b, kernels, 1, tap, 1, 1), 1, plane.rank));
+  for (int i = 0; i < window->rank; i++)
+    s.phase.dims[2 + i] = otc_size_ceil_div(result->dims[2 + i], window->axes[i].stride);
+  otc_expr y = otc_cast(b, interleave_sums(b, s, 0), x->dtype);
+  if (otc_shape_equal(&y->shape, result)) return y;
+  y = (otc_is_channels_last(y) ? otc_materialise_channels_last : otc_materialise)(b, y);
+  return cut_out(b, y, (otc_size[OTC_MAX_RANK]){0}, result);
+}
+
 /* ---- As one conv, with a kernel for each remainder of the stride ---- */
 
 /* Outputs that are a stride apart read the same taps, reversed: [C, M/groups, k...] becomes
@@ -147,8 +216,8 @@ static otc_expr by_phases(otc_builder *b, const otc_window *window, otc_expr x, 
   otc_expr y = interleave_phases(b, window, phases);
   if (!otc_shape_equal(&y->shape, &phases->shape) && filters >= OTC_FEWEST_CHANNEL_LANES)
     y = otc_materialise_channels_last(b, y);
-  /* A depthwise conv's vectors run along rows, and an offset there would hide the phases from the loops. */
-  else if (groups > 1 && groups == x->shape.dims[1] && !otc_shape_equal(&y->shape, result))
+  /* An offset would hide the phases from the loops. */
+  else if (!otc_shape_equal(&y->shape, &phases->shape) && !otc_shape_equal(&y->shape, result))
     y = otc_materialise(b, y);
   return cut_out(b, y, start, result);
 }
@@ -177,6 +246,29 @@ static bool suits_one_conv(otc_builder *b, const otc_window *window, otc_expr we
   return (!worth_storing || otc_is_half(weights->dtype)) && is_known_finite(b, weights);
 }
 
+/* A kernel computes two interleaved results at one point, but no more along an axis. */
+static bool suits_phase_sums(const otc_window *window, otc_expr weights) {
+  enum { MOST_TAPS = 32 };
+  bool has_stride = false;
+  for (const otc_window_axis *axis = window->axes; axis < window->axes + window->rank; axis++) {
+    if (axis->stride > 2 || otc_is_symbolic(axis->before)) return false;
+    has_stride |= axis->stride == 2;
+  }
+  return has_stride && weights->shape.rank < OTC_MAX_RANK &&
+         weights->shape.dims[1] < OTC_FEWEST_CHANNEL_LANES &&
+         otc_count_along(weights, ~otc_axis_span(0, 2)) <= MOST_TAPS;
+}
+
+static otc_expr in_best_form(otc_builder *b, const otc_window *window, otc_expr x, otc_expr weights,
+                             int64_t groups, const otc_shape *result) {
+  if (!otc_count(x) || !otc_count(weights)) return otc_broadcast(b, otc_number(b, x->dtype, 0), result);
+  bool in_sums = suits_phase_sums(window, weights);
+  if (!(in_sums && is_depthwise(weights, groups)) && suits_one_conv(b, window, weights, groups))
+    return by_phases(b, window, x, weights, groups, result);
+  return in_sums ? by_phase_sums(b, window, x, weights, groups, result)
+                 : by_overlap_add(b, *window, tap_products(b, x, weights, groups), result);
+}
+
 otc_expr otc_conv_transpose(otc_builder *b) {
   otc_expr x = otc_specialise_axes(b, otc_input(b, 0), 1U << 1),
            weights = otc_specialise_axes(b, otc_input(b, 1), ~0U),
@@ -188,10 +280,7 @@ otc_expr otc_conv_transpose(otc_builder *b) {
   int64_t groups = otc_group_count(b);
   otc_divide_evenly(b, "channels", x->shape.dims[1], groups);
   otc_shape shape = place_window(b, &window, x, otc_extent_product(b, groups, weights->shape.dims[1]));
-  otc_expr y = !otc_count(x) || !otc_count(weights) ? otc_broadcast(b, otc_number(b, x->dtype, 0), &shape)
-               : suits_one_conv(b, &window, weights, groups)
-                   ? by_phases(b, &window, x, weights, groups, &shape)
-                   : by_overlap_add(b, window, tap_products(b, x, weights, groups), &shape);
+  otc_expr y = in_best_form(b, &window, x, weights, groups, &shape);
   if (!bias) return y;
   otc_expect_shape(b, "B", bias, OTC_SHAPE(shape.dims[1]));
   return otc_add(b, y, otc_align(b, bias, 1, shape.rank));

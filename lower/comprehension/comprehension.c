@@ -88,7 +88,7 @@ otc_draft_comprehension *otc_start_comprehension(otc_fusion *fusion, otc_group *
   otc_draft_comprehension *draft = OTC_NEW(&fusion->arena, otc_draft_comprehension, 1);
   draft->group = group;
   draft->space = otc_flatten_group(fusion, group, &draft->inlined);
-  draft->copies = otc_fold_halves(group, &draft->space, &draft->inlined);
+  draft->copies = otc_fold_halves(group, fusion->target->gpu, &draft->space, &draft->inlined);
   draft->gpu = fusion->target->gpu;
   draft->is_symbolic = fusion->graph->sizes && has_symbolic_sizes(draft);
   return draft;

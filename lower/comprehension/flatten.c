@@ -143,25 +143,34 @@ otc_space otc_flatten_group(otc_fusion *fusion, otc_group *group, otc_inlined *i
   return space;
 }
 
-int otc_find_halved(otc_inlined *inlined, const otc_group *group, const otc_space *space) {
-  enum { SHORTEST_HALF = 4 };
+static int find_halved(otc_inlined *inlined, const otc_group *group, const otc_space *space, int64_t shortest,
+                       int first_dim) {
   const bool *used = otc_terms_reachable(&inlined->terms, group->members.count, inlined->values);
   for (int id = 0, count = inlined->terms.all.count; id < count; id++) {
     const otc_term *term = inlined->terms.all.at[id];
     if (!used[id] || term->kind != OTC_TERM_IF || term->args[0]->kind != OTC_TERM_BELOW ||
-        otc_size_typical(term->args[0]->number) < SHORTEST_HALF)
+        otc_size_typical(term->args[0]->number) < shortest)
       continue;
     otc_index position = term->args[0]->args[0];
     int dim = position->dims ? __builtin_ctz(position->dims) : 0;
-    if (space->extents[dim] == otc_size_mul(2, term->args[0]->number) &&
+    if (dim >= first_dim && space->extents[dim] == otc_size_mul(2, term->args[0]->number) &&
         position == otc_index_dim(&inlined->terms, dim, space->extents[dim]))
       return dim;
   }
   return -1;
 }
 
-int otc_fold_halves(const otc_group *group, otc_space *space, otc_inlined *inlined) {
-  int halved = space->reduced ? -1 : otc_find_halved(inlined, group, space), members = group->members.count;
+int otc_find_halved(otc_inlined *inlined, const otc_group *group, const otc_space *space) {
+  enum { SHORTEST_HALF = 4 };
+  return find_halved(inlined, group, space, SHORTEST_HALF, 0);
+}
+
+int otc_fold_halves(const otc_group *group, bool gpu, otc_space *space, otc_inlined *inlined) {
+  if (space->reduced) return 1;
+  int halved = otc_find_halved(inlined, group, space), members = group->members.count;
+  /* A CPU's vectors store interleaved elements only if they have both. */
+  if (halved < 0 && !gpu && space->count > 1 && space->extents[space->count - 1] == 2)
+    halved = find_halved(inlined, group, space, 1, space->count - 1);
   if (halved < 0) return 1;
   otc_terms *terms = &inlined->terms;
   space->extents[halved] = otc_size_div(space->extents[halved], 2);

@@ -11,4 +11,4 @@ int otc_find_halved(otc_inlined *inlined, const otc_group *group, const otc_spac
  * embedding then reads each element once. Gives how many values and offsets each member then has in
  * `inlined`.
  */
-int otc_fold_halves(const otc_group *group, otc_space *space, otc_inlined *inlined);
+int otc_fold_halves(const otc_group *group, bool gpu, otc_space *space, otc_inlined *inlined);
