@@ -84,13 +84,24 @@ static bool is_better_as_matmul(const otc_fusion *fusion, otc_expr conv) {
          otc_count(weights) >= FEWEST_WEIGHTS && (taps_of(conv) == 1 || weights->shape.dims[1] == 1);
 }
 
-/* Whether a conv is among the ends of a CNN, where the file's layout would need a transpose on either side.
- */
-static bool stands_alone(otc_expr conv, const bool *feeds_conv) {
+static bool has_long_rows(otc_expr conv) {
   enum { SHORTEST_ROW = 24 };
+  return !otc_is_channels_last(conv->operands[0]) &&
+         otc_size_typical(conv->shape.dims[conv->shape.rank - 1]) >= SHORTEST_ROW;
+}
+
+/* Whether a conv is all of a CNN, so that a library would need a transpose on either side. */
+static bool stands_alone(otc_expr conv, const bool *feeds_conv) {
+  return !feeds_conv[conv->id] && has_long_rows(conv);
+}
+
+/* A library's lanes run along the filters, so most would be idle. A kernel takes a pass for each filter. */
+static bool has_few_filters(otc_expr conv) {
+  enum { MOST_FILTERS = 4, ROW_PER_FILTER = 32 };
   int last = conv->shape.rank - 1;
-  return !feeds_conv[conv->id] && !otc_is_channels_last(conv->operands[0]) &&
-         otc_size_typical(conv->shape.dims[last]) >= SHORTEST_ROW;
+  int64_t filters = conv->shape.dims[1];
+  return filters <= MOST_FILTERS && otc_size_typical(conv->shape.dims[last]) >= ROW_PER_FILTER * filters &&
+         conv->conv->strides[last - 2] == 1 && has_long_rows(conv);
 }
 
 /* oneDNN has no kernel for a channel multiplier, nor for the long or uneven padding of sequence models. */
@@ -109,9 +120,19 @@ static bool is_thin(otc_expr conv) {
   return conv->conv->groups == 1 && terms <= MOST_UNROLLED_TERMS / (filters < FEWEST_FILTERS ? 1 : 2);
 }
 
+/* oneDNN reaches a third of the peak or less on the long grouped filters of speech models. */
+static bool has_long_grouped_filters(otc_expr conv) {
+  enum { MOST_GROUPS = 32, FEWEST_TAPS = 16, FEWEST_FILTERS_IN_GROUP = 16 };
+  return conv->conv->groups > 1 && conv->conv->groups <= MOST_GROUPS && is_one_dimensional(conv) &&
+         taps_of(conv) >= FEWEST_TAPS && conv->shape.dims[1] / conv->conv->groups >= FEWEST_FILTERS_IN_GROUP;
+}
+
 /* The form in which a generated kernel beats the library, if there is one. */
 static otc_fallback preferred_form(const otc_fusion *fusion, otc_expr value, const bool *feeds_conv) {
   if (value->kind != OTC_CONV || fusion->target->gpu || fusion->graph->keep_nodes_apart) return OTC_AS_IT_IS;
+  if (has_few_filters(value)) return OTC_ALONG_ROWS;
+  if (has_long_grouped_filters(value) && can_be_tiled(fusion, value) && otc_is_weight(value->operands[1]))
+    return OTC_AS_MATMUL;
   if (value->conv->groups > 1 && value->operands[1]->shape.dims[1] == 1)
     return depthwise_form(value, feeds_conv);
   if (is_thin(value) && stands_alone(value, feeds_conv)) return OTC_ALONG_ROWS;

@@ -60,15 +60,35 @@ otc_expr otc_conv_as_reduction(otc_builder *b, otc_expr conv, otc_expr x, otc_ex
   return sum_of_products(b, conv, padded(b, conv, x, otc_number(b, x->dtype, 0)), w);
 }
 
+/* [N, C, positions * stride] as [N, C * stride, positions]. */
+static otc_expr phases_as_channels(otc_builder *b, otc_expr x, otc_size positions, int64_t stride) {
+  const otc_size *dims = x->shape.dims;
+  otc_expr phases = otc_view(b, x, &(otc_shape){4, {dims[0], dims[1], stride, positions}},
+                             &(otc_view_map){.axis = {0, 1, 2, 2}, .step = {1, 1, 1, stride}});
+  return otc_reshape(b, phases, &(otc_shape){3, {dims[0], dims[1] * stride, positions}});
+}
+
+/* Along one axis, a stride that divides the taps is the same as so many more channels, and no stride. */
+static otc_expr over_phases(otc_builder *b, otc_expr conv, otc_expr padded_input) {
+  int64_t stride = conv->conv->strides[0], taps = conv->operands[1]->shape.dims[2] / stride;
+  otc_expr x = otc_materialise(
+               b, phases_as_channels(b, padded_input, otc_size_add(conv->shape.dims[2], taps - 1), stride)),
+           w = phases_as_channels(b, conv->operands[1], taps, stride);
+  otc_conv_geometry dense = {conv->conv->groups, .strides = {1}, .dilations = {1}};
+  return sum_of_products(b, otc_conv(b, x, w, NULL, &dense), x, w);
+}
+
 otc_expr otc_conv_along_rows(otc_builder *b, otc_expr conv) {
   otc_expr x = conv->operands[0], w = conv->operands[1];
   const otc_conv_geometry *g = conv->conv;
   int last = x->shape.rank - 1;
   while (last > 2 && x->shape.dims[last] == 1) last--;
   otc_expr rows = padded(b, conv, x, otc_number(b, x->dtype, 0));
+  int64_t taps = w->shape.dims[last], stride = g->strides[last - 2];
+  if (x->shape.rank == 3 && stride > 1 && taps > 2 * stride && taps % stride == 0 && g->dilations[0] == 1)
+    return over_phases(b, conv, rows);
   bool is_padded = g->pad_before[last - 2] || g->pad_after[last - 2];
-  if (otc_is_channels_last(x) ||
-      (is_padded && otc_is_worth_padding(x->shape.dims[last], w->shape.dims[last], g->strides[last - 2])))
+  if (otc_is_channels_last(x) || (is_padded && otc_is_worth_padding(x->shape.dims[last], taps, stride)))
     rows = otc_materialise(b, rows);
   return sum_of_products(b, conv, rows, w);
 }
@@ -101,12 +121,13 @@ static otc_expr windows_by_rows(otc_builder *b, otc_expr padded_input, otc_shape
   return otc_view(b, otc_reshape(b, x, &rows), &windows, &map);
 }
 
-otc_expr otc_conv_patches(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fill) {
+/* x is padded already. */
+static otc_expr patches_of(otc_builder *b, otc_expr conv, otc_expr x) {
   enum { FEW_CHANNELS = 16 };
   const otc_conv_geometry *g = conv->conv;
   otc_expr w = conv->operands[1];
   int rank = conv->shape.rank, spatial = rank - 2;
-  otc_shape windows = {2 + 2 * spatial, {conv->shape.dims[0]}}, rows = {rank, {conv->shape.dims[0]}};
+  otc_shape windows = {2 + 2 * spatial, {x->shape.dims[0]}}, rows = {rank, {x->shape.dims[0]}};
   otc_view_map map = {.step = {1}};
   for (int k = 0; k < spatial; k++) {
     int position = 1 + k, tap = 1 + spatial + k;
@@ -120,9 +141,28 @@ otc_expr otc_conv_patches(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fi
   map.axis[windows.rank - 1] = map.step[windows.rank - 1] = 1;
   rows.dims[rank - 1] = otc_count(w) / w->shape.dims[0];
   b->graph->has_moved_channels = true;
-  x = padded(b, conv, x, fill);
   bool by_rows =
       w->shape.dims[1] < FEW_CHANNELS && w->shape.dims[rank - 1] > 1 && g->dilations[spatial - 1] == 1;
   return otc_reshape(b, by_rows ? windows_by_rows(b, x, windows, map) : otc_view(b, x, &windows, &map),
                      &rows);
+}
+
+otc_expr otc_conv_patches(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fill) {
+  return patches_of(b, conv, padded(b, conv, x, fill));
+}
+
+/* A product for each group, since a tiled one takes a single matrix of weights. */
+otc_expr otc_conv_as_matmul(otc_builder *b, otc_expr conv) {
+  otc_expr x = conv->operands[0], w = conv->operands[1];
+  int groups = (int)conv->conv->groups;
+  int64_t channels = w->shape.dims[1], filters = w->shape.dims[0] / groups;
+  otc_expr *parts = OTC_NEW(&b->graph->arena, otc_expr, groups);
+  for (int group = 0; group < groups; group++) {
+    otc_expr own =
+        padded(b, conv, otc_slice(b, x, 1, group * channels, channels, 1), otc_number(b, x->dtype, 0));
+    if (groups > 1) own = otc_materialise_channels_last(b, own);
+    parts[group] = otc_matmul(b, patches_of(b, conv, own),
+                              otc_filter_matrix(b, otc_slice(b, w, 0, group * filters, filters, 1)));
+  }
+  return otc_channels_first(b, groups > 1 ? otc_concat(b, groups, parts, x->shape.rank - 1) : parts[0]);
 }

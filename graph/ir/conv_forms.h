@@ -9,6 +9,7 @@ otc_expr otc_channels_first(otc_builder *b, otc_expr x);
 otc_expr otc_conv_patches(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fill);
 /* What those are multiplied by: a column for each filter. */
 otc_expr otc_filter_matrix(otc_builder *b, otc_expr w);
+otc_expr otc_conv_as_matmul(otc_builder *b, otc_expr conv);
 otc_expr otc_conv_as_reduction(otc_builder *b, otc_expr conv, otc_expr x, otc_expr w);
 /* The same for the conv's own operands, over a copy of the input that needs no bounds checks along its rows.
  */

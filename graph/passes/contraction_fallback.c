@@ -45,8 +45,7 @@ static otc_expr simplify_rule(otc_builder *b, otc_expr value, otc_expr old, cons
   if (form == OTC_ALONG_ROWS)
     return has_stride && value->conv->groups == 1 ? otc_conv_over_windows(b, value)
                                                   : otc_conv_along_rows(b, value);
-  otc_expr patches = otc_conv_patches(b, value, x, otc_number(b, x->dtype, 0));
-  return otc_channels_first(b, otc_matmul(b, patches, otc_filter_matrix(b, w)));
+  return otc_conv_as_matmul(b, value);
 }
 
 otc_status otc_simplify_contractions(otc_graph *graph, const otc_fallback *marked) {

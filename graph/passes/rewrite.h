@@ -48,8 +48,7 @@ otc_status otc_split_long_reductions(otc_graph *graph, const otc_split_limits *l
 /* OTC_ALONG_ROWS is a reduction for a CPU, whose vectors run along the last axis. */
 typedef enum { OTC_AS_IT_IS, OTC_AS_REDUCTION, OTC_ALONG_ROWS, OTC_AS_MATMUL } otc_fallback;
 /* Takes each conv or matmul that is marked, by id, one step closer to what every device can run: from 16-bit
- * floats to float32, then without its bias, and last to the marked form. Only a conv of one group can become
- * a matmul. */
+ * floats to float32, then without its bias, and last to the marked form. */
 otc_status otc_simplify_contractions(otc_graph *graph, const otc_fallback *marked);
 
 /* A cast that goes below views, and undoes a widening to float32. */
