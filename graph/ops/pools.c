@@ -37,11 +37,26 @@ static bool gains_from_passes(const otc_window *window, bool is_channels_last) {
   return false;
 }
 
+/* Rows that fill little of a vector, or none once their ends are peeled, cost more than a transpose on either
+ * side. */
+static bool has_short_rows(const otc_window *window, otc_expr x) {
+  enum { VECTOR = 16 };
+  const otc_window_axis *row = &window->axes[window->rank - 1];
+  otc_size channels = x->shape.dims[1], pixels = otc_count_along(x, ~otc_axis_span(0, 2));
+  if (!otc_are_numbers(channels, pixels) || otc_is_symbolic(row->positions) || channels < VECTOR ||
+      pixels < VECTOR)
+    return false;
+  if (row->before || row->after) return x->shape.dims[1 + window->rank] < VECTOR;
+  return row->size > row->stride && row->positions > 1 && row->positions < VECTOR / 2;
+}
+
 /* A large window takes a pass for each outer axis, so that 13 by 13 has 26 terms and not 169. Each is stored,
  * since tiles of such short rows cost more in copies than they save. */
 static otc_expr reduce_windows(otc_builder *b, otc_window window, otc_fn fn, otc_expr x, otc_expr fill) {
   enum { MAX_DIRECT_TAPS = 16, MAX_PEELED_WIDTH = 5 };
   otc_axes inner = inner_axes(&window);
+  bool is_turned = has_short_rows(&window, x) && !otc_is_channels_last(x);
+  if (is_turned) x = otc_materialise_channels_last(b, x);
   bool is_channels_last = otc_is_channels_last(x), in_passes = gains_from_passes(&window, is_channels_last);
   otc_expr (*store)(otc_builder *, otc_expr) =
       is_channels_last ? otc_materialise_channels_last : otc_materialise;
@@ -54,7 +69,7 @@ static otc_expr reduce_windows(otc_builder *b, otc_window window, otc_fn fn, otc
     end = in_passes && taps_from(&window, first) > MAX_DIRECT_TAPS ? first + 1 : window.rank;
     otc_window part = part_of(window, x, first, end);
     x = otc_squeeze(b, otc_reduce(b, fn, inner, otc_slide_window(b, &part, x, fill)), inner);
-    if (end < window.rank) x = store(b, x);
+    if (end < window.rank || is_turned) x = store(b, x);
   }
   return x;
 }

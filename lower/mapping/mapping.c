@@ -75,6 +75,15 @@ static otc_progress along(otc_survey *s, int index, const otc_tc_expr *access) {
   return otc_offset_progress(&lanes, access);
 }
 
+/* A CPU would combine its lanes after a few elements of each row of a small window. */
+static bool is_side_of_window(const otc_survey *s, const otc_mapping *m, int index) {
+  if (otc_is_for_gpu(m) || !(s->reduced >> index & 1) || s->reduced == 1U << index || s->reduced & m->dynamic)
+    return false;
+  int64_t terms = 1;
+  for (int k = 0; k < m->index_count; k++) terms *= s->reduced >> k & 1 ? m->extents[k] : 1;
+  return terms <= MAX_WINDOW && m->extents[index] < FULL_RUN / 2;
+}
+
 /* The index along which most bytes are contiguous. A scattered write costs more than a scattered read, which
  * a tile can put right if nothing is reduced, and a short run fills only part of a vector. */
 static int choose_lane_index(otc_survey *s, const otc_mapping *m) {
@@ -89,7 +98,8 @@ static int choose_lane_index(otc_survey *s, const otc_mapping *m) {
       double weight = s->tc->tensors.at[access->id].role == OTC_TC_OUTPUT ? write_weight : 1;
       if (offset.known && llabs(offset.step) == 1) score += weight * (double)otc_bytes_touched(s, access);
     }
-    score *= (double)(otc_is_dynamic(m, index) ? FULL_RUN : otc_min_i64(m->extents[index], FULL_RUN));
+    if (!is_side_of_window(s, m, index))
+      score *= (double)(otc_is_dynamic(m, index) ? FULL_RUN : otc_min_i64(m->extents[index], FULL_RUN));
     if (score > best_score) best_score = score, best = index;
   }
   return best;
