@@ -60,10 +60,11 @@ otc_expr otc_with_channels_last(otc_builder *b, otc_expr x) {
   return otc_is_channels_last(x) ? x : otc_materialise_channels_last(b, x);
 }
 
-bool otc_samples_along_channels(otc_expr x, const otc_shape *samples) {
+bool otc_samples_along_channels(otc_expr x, otc_size count, double samples_each) {
   enum { TRANSPOSED_PER_SAMPLE = 16 }; /* elements that move in the time of a sample's scattered reads */
-  if (otc_size_typical(x->shape.dims[1]) < OTC_FEWEST_CHANNEL_LANES) return false;
-  double repaid = TRANSPOSED_PER_SAMPLE;
-  for (int axis = 0; axis < samples->rank; axis++) repaid *= (double)otc_size_typical(samples->dims[axis]);
-  return otc_is_channels_last(x) || repaid >= (double)otc_typical_count(x);
+  int64_t channels = otc_size_typical(x->shape.dims[1]),
+          pixels = otc_typical_count(x) / otc_max_i64(channels, 1);
+  if (channels < OTC_FEWEST_CHANNEL_LANES) return false;
+  return otc_is_channels_last(x) ||
+         otc_size_below((int64_t)((double)pixels / TRANSPOSED_PER_SAMPLE / samples_each), count);
 }

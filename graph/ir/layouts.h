@@ -20,5 +20,5 @@ bool otc_is_channels_last(otc_expr x);
 /* x itself if it is, or else a copy that is. */
 otc_expr otc_with_channels_last(otc_builder *b, otc_expr x);
 /* Whether samples of x, at positions that its channels share, are best taken a vector of channels at a time.
- * They must be many enough to repay a transpose. */
-bool otc_samples_along_channels(otc_expr x, const otc_shape *samples);
+ * They must be many enough to repay a transpose. If `count` is symbolic, the answer becomes a guard. */
+bool otc_samples_along_channels(otc_expr x, otc_size count, double samples_each);

@@ -111,7 +111,7 @@ static otc_expr grid_sample(otc_builder *b) {
     shape.dims[axis] = grid->shape.dims[axis - 1];
   }
   otc_expr subscripts[OTC_MAX_RANK] = {otc_iota(b, &shape, 0), otc_iota(b, &shape, 1)};
-  bool along_channels = otc_samples_along_channels(x, &shape);
+  bool along_channels = otc_samples_along_channels(x, otc_typical_count(grid) / (rank - 2), 1);
   otc_expr y = sample(b, along_channels ? otc_with_channels_last(b, x) : x, &shape, all, subscripts, 2);
   return otc_narrow(b, along_channels ? otc_materialise_channels_last(b, y) : y);
 }

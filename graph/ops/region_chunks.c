@@ -6,6 +6,8 @@
 
 /* Lengths of 1 would need programs of their own. */
 enum { SHORTEST = 2 };
+/* More would change no choice, and would leave the range of sizes that a bundle covers. */
+enum { MANY_SAMPLES = 1 << 20 };
 
 static int64_t checked_count(otc_builder *b, const otc_tensor *counts, int64_t region) {
   double count = otc_tensor_get(counts, region).f;
@@ -63,6 +65,7 @@ static void find_chunks(otc_builder *b, const otc_tensor *counts, otc_tensor *re
   }
   otc_size_result(b, &results[SIZES], d.length);
   otc_size_result(b, &results[SIZES], d.most);
+  otc_size_result(b, &results[SIZES], otc_min_i64(d.chunks * d.length, MANY_SAMPLES));
 }
 
 const otc_host_step otc_region_chunks_step = {"RegionChunks", find_chunks};
@@ -70,11 +73,12 @@ const otc_host_step otc_region_chunks_step = {"RegionChunks", find_chunks};
 otc_chunks otc_chunk_regions(otc_builder *b, const otc_expr counts[2]) {
   const otc_shape by_region = {1, {otc_count(counts[0])}}, by_chunk = {1, {OTC_FOUND_SIZE}};
   otc_expr vectors[] = {otc_reshape(b, counts[0], &by_region), otc_reshape(b, counts[1], &by_region)};
-  otc_host_result results[RESULTS] = {{OTC_I64, by_chunk},
-                                      {OTC_I64, by_chunk},
-                                      {OTC_I64, by_region},
-                                      {OTC_I64, by_region},
-                                      {OTC_BOOL, {3, {OTC_OTHER_FOUND_SIZE, OTC_THIRD_FOUND_SIZE, 0}}}};
+  otc_host_result results[RESULTS] = {
+      {OTC_I64, by_chunk},
+      {OTC_I64, by_chunk},
+      {OTC_I64, by_region},
+      {OTC_I64, by_region},
+      {OTC_BOOL, {4, {OTC_OTHER_FOUND_SIZE, OTC_THIRD_FOUND_SIZE, OTC_FOURTH_FOUND_SIZE, 0}}}};
   otc_on_host(b, &otc_region_chunks_step, 2, vectors, RESULTS, results);
   const otc_size *sizes = results[SIZES].value->shape.dims;
   return (otc_chunks){results[REGION].value,
@@ -82,7 +86,8 @@ otc_chunks otc_chunk_regions(otc_builder *b, const otc_expr counts[2]) {
                       results[FIRST].value,
                       results[LAST].value,
                       sizes[0],
-                      sizes[1]};
+                      sizes[1],
+                      sizes[2]};
 }
 
 /* Older bundles give every bin the room of the fullest. The result has no elements, and the two numbers as

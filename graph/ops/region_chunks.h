@@ -10,6 +10,7 @@ typedef struct {
   otc_expr region, start; /* by chunk: its region, and the number of its first sample in each bin */
   otc_expr first, last;   /* by region: its chunks */
   otc_size length, most;  /* the samples in a chunk, and the most chunks in a region */
+  otc_size total;         /* the samples in all chunks, up to a limit; a symbol, so a guard on it is linear */
 } otc_chunks;
 
 /* `counts` are floats: for each region, the rows and the columns of samples in a bin. The host reads them. */

@@ -77,9 +77,12 @@ static otc_expr real_positions(otc_builder *b, otc_dtype dtype, otc_size count, 
   return otc_cast(b, otc_positions(b, count, axis, SAMPLES_RANK), dtype);
 }
 
-/* Has the samples that follow taken a vector of channels at a time, if that pays. */
-static bool turn_to_channels(otc_builder *b, otc_expr *x, const otc_shape *samples) {
-  if (!otc_samples_along_channels(*x, samples)) return false;
+/* Has the samples that follow taken a vector of channels at a time, if that pays. Over all regions, a bin has
+ * `count` times `each` of them. */
+static bool turn_to_channels(otc_builder *b, otc_expr *x, const otc_shape *shape, otc_size count,
+                             double each) {
+  if (!otc_samples_along_channels(*x, count, each * (double)shape->dims[ROW] * (double)shape->dims[COLUMN]))
+    return false;
   *x = otc_with_channels_last(b, *x);
   return true;
 }
@@ -176,7 +179,8 @@ static otc_expr sample_bins(otc_builder *b, sampling *s, otc_expr regions, otc_e
 
 /* With as many samples in each bin as `s` has. */
 static otc_expr align_evenly(otc_builder *b, sampling *s, otc_expr regions, otc_expr images) {
-  bool along_channels = turn_to_channels(b, &s->x, &s->shape);
+  bool along_channels = turn_to_channels(b, &s->x, &s->shape, otc_size_typical(s->shape.dims[REGION]),
+                                         (double)(s->shape.dims[SAMPLE_ROW] * s->shape.dims[SAMPLE_COLUMN]));
   otc_expr samples[2], counts[2];
   for (int i = 0; i < 2; i++) {
     samples[i] = real_positions(b, s->x->dtype, s->shape.dims[SAMPLE_ROW + i], SAMPLE_ROW + i);
@@ -197,7 +201,7 @@ static otc_expr align_adaptively(otc_builder *b, sampling *s, otc_expr regions, 
                  otc_unary(b, OTC_CEIL, aligned_bins(b, regions, ROW + i, s->shape.dims[ROW + i]).size), 0);
   otc_chunks chunks = otc_chunk_regions(b, counts);
   number_samples(b, &chunks, counts[1], &s->shape, samples);
-  bool along_channels = turn_to_channels(b, &s->x, &s->shape);
+  bool along_channels = turn_to_channels(b, &s->x, &s->shape, chunks.total, 1);
   for (int i = 0; i < 2; i++) chunk_counts[i] = otc_take(b, counts[i], REGION, chunks.region);
   otc_expr terms = sample_bins(b, s, otc_take(b, regions, REGION, chunks.region),
                                otc_take(b, images, 0, chunks.region), samples, chunk_counts);
@@ -270,7 +274,7 @@ static otc_expr max_roi_pool(otc_builder *b) {
   }
   otc_chunks chunks = otc_chunk_regions(b, counts);
   number_samples(b, &chunks, counts[1], &shape, samples);
-  bool along_channels = turn_to_channels(b, &x, &shape);
+  bool along_channels = turn_to_channels(b, &x, &shape, chunks.total, 1);
   otc_expr pixels = pixels_of_bins(b, x, otc_take(b, regions, REGION, chunks.region), &shape, samples);
   otc_expr partial = stored_if(b, along_channels, otc_reduce(b, OTC_MAX, WITHIN_BIN, pixels));
   otc_expr filled = otc_with(b, OTC_GT, otc_binary(b, OTC_MIN, sizes[0], sizes[1]), 0);

@@ -26,7 +26,12 @@ typedef struct otc_host_step {
 } otc_host_step;
 
 /* In a result's shape: sizes that the step finds. Equal markers stand for equal sizes. */
-enum { OTC_FOUND_SIZE = -1, OTC_OTHER_FOUND_SIZE = -2, OTC_THIRD_FOUND_SIZE = -3 };
+enum {
+  OTC_FOUND_SIZE = -1,
+  OTC_OTHER_FOUND_SIZE = -2,
+  OTC_THIRD_FOUND_SIZE = -3,
+  OTC_FOURTH_FOUND_SIZE = -4
+};
 
 typedef struct {
   otc_dtype dtype;
