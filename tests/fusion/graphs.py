@@ -9,9 +9,9 @@ from onnx import helper, numpy_helper
 
 
 class Graph:
-    def __init__(self, seed=0, dtype=np.float32):
+    def __init__(self, seed=0, dtype=np.float32, opset=23):
         self.rng = np.random.default_rng(seed)
-        self.dtype = np.dtype(dtype)
+        self.dtype, self.opset = np.dtype(dtype), opset
         self.nodes, self.feeds, self.stored, self.outputs = [], {}, {}, []
 
     def random(self, shape, scale=1.0):
@@ -61,7 +61,7 @@ class Graph:
         outputs = [helper.make_empty_tensor_value_info(name) for name in self.outputs]
         stored = [numpy_helper.from_array(typed(array), name) for name, array in self.stored.items()]
         graph = helper.make_graph(self.nodes, "graph", inputs, outputs, stored)
-        model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 23)])
+        model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)])
         return model, {name: typed(x) for name, x in self.feeds.items()}
 
     def expected(self):
@@ -74,10 +74,15 @@ class Graph:
         results = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
         return [y.astype(self.dtype) if y.dtype == np.float32 else y for y in results]
 
-    def write(self, folder):
+    def write(self, folder, symbolic=False):
+        """With `symbolic`, the model leaves the batch and the spatial sizes of its first input open."""
         data = folder / "test_data_set_0"
         data.mkdir(parents=True)
-        onnx.save(self.model()[0], folder / "model.onnx")
+        model = self.model()[0]
+        for axis, dim in enumerate(model.graph.input[0].type.tensor_type.shape.dim if symbolic else ()):
+            if axis != 1:
+                dim.dim_param = f"size{axis}"
+        onnx.save(model, folder / "model.onnx")
         for kind, tensors in (("input", self.feeds.values()), ("output", self.expected())):
             for i, array in enumerate(tensors):
                 onnx.save_tensor(numpy_helper.from_array(array), data / f"{kind}_{i}.pb")
