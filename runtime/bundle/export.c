@@ -46,6 +46,7 @@ static otc_status agree_on_options(otc_export *e, const otc_engine *engine) {
     manifest->no_fuse = engine->no_fuse;
     manifest->finite_math = engine->target.finite_math;
   }
+  manifest->exact_outputs = engine->exact_outputs && (!manifest->n_targets || manifest->exact_outputs);
   if (strcmp(manifest->precision, engine->precision) == 0 && manifest->no_fuse == engine->no_fuse &&
       manifest->finite_math == engine->target.finite_math)
     return OTC_OK;
@@ -171,7 +172,7 @@ static otc_status add(addition *a) {
   OTC_TRY(agree_on_options(e, &session->engine));
   OTC_TRY(otc_require_all_bound(&session->bindings));
   OTC_TRY(otc_check_ranges(&session->bindings, a->ranges, a->range_count));
-  return otc_engine_do(&session->engine, add_afresh, a);
+  return otc_engine_do_cancellably(&session->engine, add_afresh, a);
 }
 
 static otc_status require_open(const otc_export *e) {

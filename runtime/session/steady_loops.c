@@ -148,7 +148,7 @@ static bool size_rings(steady *s, size_t *bytes) {
     s->rings[i] = (ring){NULL, row, whole ? rounded_up(row, alignment_of_rows(s)) : NUMBER_PITCH};
     pitches += s->rings[i].pitch;
   }
-  s->batch = (int)otc_min_i64(LONGEST_BATCH, (int64_t)(BATCH_BYTES / pitches));
+  s->batch = (int)otc_min_i64(LONGEST_BATCH, BATCH_BYTES / otc_max_i64((int64_t)pitches, 1));
   *bytes = (size_t)s->batch * pitches + (size_t)count * OTC_GPU_ALIGNMENT;
   return s->batch >= 2;
 }
@@ -208,10 +208,13 @@ static const char *on_device(const otc_feed *feed) {
   return feed->resident ? feed->resident : feed->tensor.data;
 }
 
+/* The most iterations between two waits for the device. */
+static int64_t span_of(const steady *s) { return (int64_t)(NUMBERS_AT_ONCE / s->batch) * s->batch; }
+
 /* An upload waits for the device, so many numbers go at once. */
 static otc_status fetch_numbers(steady *s, int64_t done) {
   otc_engine *engine = s->plan->engine;
-  int64_t span = NUMBERS_AT_ONCE / s->batch * s->batch;
+  int64_t span = span_of(s);
   if (done % span == 0) {
     int64_t count = otc_min_i64(span, s->loop->limit - s->loop->number), (*table)[2];
     size_t bytes = (size_t)count * NUMBER_PITCH;
@@ -245,6 +248,9 @@ static otc_status launch_batch(void *context) {
 
 static otc_status run_batch(steady *s, int64_t done) {
   otc_running_loop *l = s->loop;
+  /* What is enqueued cannot be cancelled, so the host stays only so far ahead of a GPU. */
+  if (done && done % span_of(s) == 0) OTC_TRY(otc_device_wait(device_of(s)));
+  OTC_TRY(otc_stop_if_cancelled(s->plan));
   for (int i = 0; i < exit_of(s)->sliced_count; i++) {
     const ring *r = slice_ring(s, i);
     OTC_TRY(copy_rows(s, r->rows, r->pitch, on_device(&sliced(s, i)->feed) + (size_t)l->number * r->bytes,
@@ -285,6 +291,7 @@ static otc_status run_batches(void *context, otc_plan *plan) {
   size_t bytes;
   s->plan = plan;
   if (!is_steady(s) || !size_rings(s, &bytes)) return OTC_OK;
+  OTC_TRY(otc_admit_to_capture(plan));
   OTC_TRY(place_rings(s, bytes));
   OTC_TRY(bind_buffers(s));
   for (int i = 0; i < exit_of(s)->carried_count; i++) {

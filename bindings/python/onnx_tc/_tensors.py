@@ -50,6 +50,11 @@ def gpu_of(values: Iterable[Any]) -> int | None:
     return None
 
 
+def is_captured_by_torch(values: Iterable[Any]) -> bool:
+    on_gpu = any(is_torch(value) and value.is_cuda for value in values)
+    return on_gpu and bool(sys.modules["torch"].cuda.is_current_stream_capturing())
+
+
 def as_array(value: object, dtype: str | None) -> np.ndarray[Any, Any]:
     """Python's numbers and lists take the declared type, unless that would drop a fraction."""
     natural = np.asarray(value)
@@ -75,6 +80,11 @@ def _from_array(array: np.ndarray[Any, Any], for_writing: bool) -> object:
     if not for_writing and not (array.dtype.isnative and array.flags.aligned):
         array = array.astype(array.dtype.newbyteorder("="))
     return array.__dlpack__(max_version=VERSION)
+
+
+def export_array(array: np.ndarray[Any, Any], max_version: tuple[int, int] | None) -> object:
+    """A capsule of the array's own memory, in the form that a consumer asks for."""
+    return _from_array(array, True) if max_version and max_version >= VERSION else array.__dlpack__()
 
 
 def _from_producer(value: Any, stream: int | None) -> object:
