@@ -2,6 +2,7 @@
 #include "kernels/emit/c_memory.h"
 
 #include "kernels/emit/c_vectors.h"
+#include "kernels/emit/c_windows.h"
 #include <inttypes.h>
 
 enum { LINE = OTC_LINE_BYTES / sizeof(float) };
@@ -174,6 +175,7 @@ static bool write_in_vectors(otc_emitter *e, const otc_nest *loop) {
 
 /* What does not change along the loop goes before it: a compiler would not move a check or a guarded read. */
 static void simd_loop(otc_emitter *e, const otc_nest *loop) {
+  if (otc_emit_window_loop(e, loop)) return;
   const otc_nest *body = loop->body;
   bool one_run = body->kind == OTC_NEST_INSTANCE && body->role == OTC_BODY && !otc_run_from(e, body).end;
   int outer = otc_open(e, "{");
