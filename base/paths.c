@@ -26,18 +26,18 @@ const char *otc_follow_links(otc_arena *arena, const char *path) {
   return path;
 }
 
+static bool is_same_file(const char *path, const char *other) {
+  struct stat a, b;
+  return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 int otc_descriptor_named(otc_arena *arena, const char *path) {
   const char *target;
   for (int links = 0; links < OTC_MAX_LINKS && (target = otc_link_target(arena, path)); links++) {
     const char *slash = strrchr(path, '/');
-    if (slash && otc_is_same_file(otc_folder_of(arena, path), "/proc/self/fd"))
+    if (slash && is_same_file(otc_folder_of(arena, path), "/proc/self/fd"))
       return (int)strtol(slash + 1, NULL, 10);
     path = target;
   }
   return -1;
-}
-
-bool otc_is_same_file(const char *path, const char *other) {
-  struct stat a, b;
-  return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }

@@ -12,4 +12,3 @@ const char *otc_link_target(otc_arena *arena, const char *path);
 const char *otc_follow_links(otc_arena *arena, const char *path);
 /* The descriptor of this process that a path such as /dev/stdout or /dev/fd/5 stands for, or -1. */
 int otc_descriptor_named(otc_arena *arena, const char *path);
-bool otc_is_same_file(const char *path, const char *other);

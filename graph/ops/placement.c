@@ -12,7 +12,8 @@ otc_expr otc_pad_axis(otc_builder *b, otc_expr x, int axis, otc_size before, otc
   return otc_pad_or_crop(b, x, befores, afters, fill);
 }
 
-otc_expr otc_spread(otc_builder *b, otc_expr x, int axis, int64_t step) {
+/* Moves the elements along `axis` to multiples of `step`, with zeros after each. */
+static otc_expr spread(otc_builder *b, otc_expr x, int axis, int64_t step) {
   if (step == 1) return x;
   otc_expr zero = otc_number(b, x->dtype, 0);
   return otc_merge_axes(b, otc_pad_axis(b, otc_unsqueeze(b, x, 2U << axis), axis + 1, 0, step - 1, zero),
@@ -34,7 +35,7 @@ static otc_expr embed(otc_builder *b, otc_expr x, const otc_target_box *box, con
       x = otc_slice(b, x, axis, last, count, -1);
       before[axis] = otc_size_add_product(before[axis], last, step);
     }
-    x = otc_spread(b, x, axis, step < 0 ? -step : step);
+    x = spread(b, x, axis, step < 0 ? -step : step);
     after[axis] = otc_size_sub(shape->dims[axis], otc_size_add(before[axis], x->shape.dims[axis]));
   }
   return otc_pad_or_crop(b, x, before, after, otc_number(b, x->dtype, 0));

@@ -9,8 +9,6 @@
 otc_expr otc_identity(otc_builder *b, otc_fn fn, otc_dtype type);
 /* otc_pad_or_crop along one axis. */
 otc_expr otc_pad_axis(otc_builder *b, otc_expr x, int axis, otc_size before, otc_size after, otc_expr fill);
-/* Moves the elements along `axis` to multiples of `step`, with zeros after each. */
-otc_expr otc_spread(otc_builder *b, otc_expr x, int axis, int64_t step);
 
 /* Positions inside a tensor. A step may be negative; 0 stands for 1. */
 typedef struct {

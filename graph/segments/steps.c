@@ -13,11 +13,6 @@ bool otc_is_stepped(const otc_builder *b) {
   return !d->nesting && (d->node == d->notes->stepped || is_resumed(d));
 }
 
-bool otc_do_without_step(otc_builder *b) {
-  if (otc_is_stepped(b)) return false;
-  return b->graph->draft->has_inlined = true;
-}
-
 int otc_choose_once(otc_builder *b, int choice) {
   otc_draft_segment *d = b->graph->draft;
   if (d->nesting) return choice;

@@ -4,8 +4,6 @@
 #pragma once
 #include "graph/ir/builder.h"
 
-/* Asks to write in place what could be a step. False if the node takes other steps, and so must take all. */
-bool otc_do_without_step(otc_builder *b);
 /* For a node's one choice that rests on how its operands were computed, which a later segment cannot see.
  * That one gets the first's choice back. */
 int otc_choose_once(otc_builder *b, int choice);

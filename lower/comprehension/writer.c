@@ -65,7 +65,7 @@ static expr convert_sum(otc_writer *w, otc_index index) {
   return sum ? sum : otc_tc_int(w->tc, 0);
 }
 
-int otc_add_tensor(otc_writer *w, otc_tc_tensor tensor) {
+static int add_tensor(otc_writer *w, otc_tc_tensor tensor) {
   tensor.name = otc_tensor_name(&w->terms->arena, tensor.role, w->counts[tensor.role]++);
   return otc_tc_add_tensor(w->tc, &tensor);
 }
@@ -77,7 +77,7 @@ otc_declared otc_declare(otc_writer *w, const otc_store *store, otc_tc_role role
                           .dtype = store->value->dtype,
                           .rank = 1,
                           .dims = {new_size_symbol(w, otc_store_count(store))}};
-    return (otc_declared){otc_add_tensor(w, flat)};
+    return (otc_declared){add_tensor(w, flat)};
   }
   otc_declared d = {.shape = otc_recover_shape(w->terms, otc_store_count(store), count, offsets)};
   otc_tc_tensor tensor = {.role = role, .dtype = store->value->dtype, .rank = d.shape.rank};
@@ -88,7 +88,7 @@ otc_declared otc_declare(otc_writer *w, const otc_store *store, otc_tc_role role
     bool spanned = dim >= 0 && at[axis] == otc_index_dim(w->terms, dim, d.shape.dims[axis]);
     tensor.dims[axis] = spanned ? otc_tc_size_ref(w->tc, dim) : size_symbol(w, d.shape.dims[axis]);
   }
-  d.tensor = otc_add_tensor(w, tensor);
+  d.tensor = add_tensor(w, tensor);
   return d;
 }
 
@@ -171,7 +171,7 @@ expr otc_add_temporary(otc_writer *w, otc_dtype dtype, int rank, const int *indi
     tensor.dims[axis] = otc_tc_size_ref(w->tc, indices[axis]);
     subscripts[axis] = otc_tc_index_ref(w->tc, indices[axis]);
   }
-  return otc_tc_read(w->tc, otc_add_tensor(w, tensor), subscripts);
+  return otc_tc_read(w->tc, add_tensor(w, tensor), subscripts);
 }
 
 void otc_declare_inputs(otc_writer *w, int count, const otc_term *const *roots, otc_stores *arguments) {

@@ -29,7 +29,6 @@ bool otc_mentions_symbols(const otc_terms *terms);
 
 /* Its extent is the size of the same number. */
 void otc_add_index(otc_writer *w, otc_size extent);
-int otc_add_tensor(otc_writer *w, otc_tc_tensor tensor);
 /* A new temporary with an axis for each of the indices, at those. */
 const otc_tc_expr *otc_add_temporary(otc_writer *w, otc_dtype dtype, int rank, const int *indices);
 /* In a shape that suits the offsets at which it is used. */

@@ -85,7 +85,8 @@ otc_status otc_read_number(otc_runner *runner, const otc_node *node, otc_variabl
 
 /* ---- One program's steps ---- */
 
-otc_feed *otc_matched_feeds(const otc_program *program) {
+/* Of the program's last match: a feed for each input. The caller frees them. */
+static otc_feed *matched_feeds(const otc_program *program) {
   otc_feed *feeds = otc_or_abort(calloc((size_t)program->segment.inputs.count + 1, sizeof *feeds));
   for (int i = 0; i < program->segment.inputs.count; i++)
     if (program->segment.inputs.at[i].kind == OTC_TENSOR_VARIABLE)
@@ -116,7 +117,7 @@ static otc_status run_plan(otc_runner *runner, otc_plan *plan, otc_feed *outputs
   int first_step = otc_add_executed_plan(&runner->executed, plan);
   if (!plan->outputs.count) return OTC_OK;
   OTC_TRY(place_tensors(runner, plan, outputs));
-  otc_feed *feeds = otc_matched_feeds(plan->program);
+  otc_feed *feeds = matched_feeds(plan->program);
   plan->defers_check = false;
   otc_status status = runner->mode == OTC_TIME_STEPS ? run_timed(runner, plan, feeds, first_step)
                       : runner->mode == OTC_VERIFY_SEGMENTS && !plan->program->stored

@@ -24,8 +24,6 @@ void otc_runner_release(otc_runner *runner);
 /* These bracket the use of an arrival at the model's start, with the bound inputs. */
 otc_arrival otc_arrive_at_start(otc_runner *runner);
 void otc_leave_start(otc_runner *runner);
-/* Of the program's last match: a feed for each input. The caller frees them. */
-otc_feed *otc_matched_feeds(const otc_program *program);
 
 /* ---- For the exits ---- */
 
