@@ -220,3 +220,14 @@ otc_status otc_wire_unpack(const ProtobufCMessageDescriptor *type, const char *w
   free(copy);
   return status;
 }
+
+size_t otc_child_messages(ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                          ProtobufCMessage ***children) {
+  *children = NULL;
+  /* Only types have alternatives, and they hold no tensor. */
+  if (field->type != PROTOBUF_C_TYPE_MESSAGE || field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) return 0;
+  void *member = (char *)message + field->offset;
+  bool repeats = field->label == PROTOBUF_C_LABEL_REPEATED;
+  *children = repeats ? *(ProtobufCMessage ***)member : member;
+  return repeats ? *(size_t *)((char *)message + field->quantifier_offset) : **children != NULL;
+}

@@ -15,3 +15,7 @@ typedef struct {
  * protobuf_c_message_free_unpacked and no allocator. */
 otc_status otc_wire_unpack(const ProtobufCMessageDescriptor *type, const char *what, otc_file_span file,
                            ProtobufCMessage **out);
+
+/* Counts the messages in a field, for a walk that looks for tensors. `*children` points into `message`. */
+size_t otc_child_messages(ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                          ProtobufCMessage ***children);

@@ -1,6 +1,7 @@
 #include "graph/quantise/editor.h"
 
 #include "graph/onnx/tensor_proto.h"
+#include "graph/onnx/wire.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -104,12 +105,8 @@ static void lend_tensors(otc_editor *e, ProtobufCMessage *message) {
   const ProtobufCMessageDescriptor *type = message->descriptor;
   if (type == &onnx__tensor_proto__descriptor) lend_tensor(e, (Onnx__TensorProto *)message);
   for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields; field++) {
-    /* Only types have alternatives, and they hold no tensor. */
-    if (field->type != PROTOBUF_C_TYPE_MESSAGE || field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) continue;
-    void *member = (char *)message + field->offset;
-    bool repeats = field->label == PROTOBUF_C_LABEL_REPEATED;
-    ProtobufCMessage **children = repeats ? *(ProtobufCMessage ***)member : member;
-    size_t count = repeats ? *(size_t *)((char *)message + field->quantifier_offset) : *children != NULL;
+    ProtobufCMessage **children;
+    size_t count = otc_child_messages(message, field, &children);
     for (size_t i = 0; i < count; i++) lend_tensors(e, children[i]);
   }
 }

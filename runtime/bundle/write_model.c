@@ -103,12 +103,8 @@ static otc_status rewrite(rewriter *r, ProtobufCMessage *message, derivability o
   if (type == &onnx__tensor_proto__descriptor)
     return rewrite_tensor(r, (Onnx__TensorProto *)message, may_derive);
   for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields; field++) {
-    /* Only types have alternatives, and they hold no tensor. */
-    if (field->type != PROTOBUF_C_TYPE_MESSAGE || field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) continue;
-    void *member = (char *)message + field->offset;
-    bool repeats = field->label == PROTOBUF_C_LABEL_REPEATED;
-    ProtobufCMessage **children = repeats ? *(ProtobufCMessage ***)member : member;
-    size_t count = repeats ? *(size_t *)((char *)message + field->quantifier_offset) : *children != NULL;
+    ProtobufCMessage **children;
+    size_t count = otc_child_messages(message, field, &children);
     for (size_t i = 0; i < count; i++) OTC_TRY(rewrite(r, children[i], may_derive));
   }
   return OTC_OK;
