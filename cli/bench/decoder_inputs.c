@@ -24,8 +24,8 @@ static const char *name_of(const otc_port *port, int axis) {
                                                                                     : NULL;
 }
 
-/* The axis that is named as a sequence, since a head's size may be open too; or else the last open one but
- * the batch. */
+/* The axis that is named as a sequence, since a head's size may be dynamic too; or else the last dynamic one
+ * but the batch. */
 static int growing_axis_of(const otc_port *past) {
   for (int axis = past->rank - 1; axis > 0; axis--) {
     const char *name = name_of(past, axis);

@@ -18,7 +18,7 @@ typedef struct {
   double operations;                        /* per element */
   double bytes, elements;                   /* read for the whole value */
   double evaluations;                       /* of its elements by the most demanding user */
-  int user_count, users[MAX_COUNTED_USERS]; /* the stored values that would inline it */
+  int user_count, users[MAX_COUNTED_USERS]; /* the materialised values that would inline it */
 } demand;
 
 static void estimate_cost(otc_fusion *fusion, otc_expr value, demand *demands) {

@@ -1,4 +1,4 @@
-/* Inlines a value by asking for one element of it, and passing the subscripts back to stored values.
+/* Inlines a value by asking for one element, and passing the subscripts back to materialised values.
  *
  * Take y = Pad(Transpose(x)), with x of [4, 6] and one row added before. For y(i, j), the pad asks the
  * transpose for (i - 1, j), which asks x for (j, i - 1). The term is `i >= 1 ? x[6 * j + i - 1] : fill`.

@@ -106,7 +106,7 @@ static otc_expr sum_beyond_one(otc_builder *b, otc_axes axes, otc_expr shifted) 
   otc_expr others = otc_select(b, is_top, otc_number(b, shifted->dtype, 0), otc_unary(b, OTC_EXP, shifted));
   otc_expr ties = otc_reduce(b, OTC_ADD, axes, otc_cast(b, is_top, shifted->dtype));
   otc_expr sum = otc_add(b, otc_reduce(b, OTC_ADD, axes, others), otc_with(b, OTC_SUB, ties, 1));
-  return otc_with(b, OTC_MAX, sum, 0); /* shows graph/exactness.c that log1p stays clear of its pole */
+  return otc_with(b, OTC_MAX, sum, 0); /* shows passes/exactness.c that log1p stays clear of its pole */
 }
 
 otc_expr otc_log_softmax(otc_builder *b, otc_axes axes, otc_expr x) {

@@ -103,7 +103,7 @@ otc_region *otc_region_in(otc_tree *tree, const otc_handle *node) {
 
 /* Gives the statements within `node` regions of their own, which are then the last of all. Statements that
  * shared one still do, so that they go on sharing subexpressions. */
-static void renew_pieces(otc_tree *tree, otc_handle *node) {
+static void renew_regions(otc_tree *tree, otc_handle *node) {
   int *renewed = OTC_NEW(tree->arena, int, tree->regions.all.count);
   otc_handles statements = otc_statements_in(tree, node);
   for (int i = 0; i < statements.count; i++) {
@@ -137,7 +137,7 @@ static int64_t *bound(otc_region *region, dimension d, bool end) {
 
 static void set_bound(otc_tree *tree, otc_handle *loop, dimension d, bool end, int64_t value) {
   int first = tree->regions.all.count;
-  renew_pieces(tree, loop);
+  renew_regions(tree, loop);
   for (otc_region *region = tree->regions.all.at + first; region < OTC_END(tree->regions.all); region++) {
     *bound(region, d, end) = value;
     if (d.axis != OTC_X || otc_is_for_gpu(tree->m)) continue;

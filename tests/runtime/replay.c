@@ -1,4 +1,4 @@
-/* Recordings and address tables, on the cuda device, whose operations are counted on their way through. */
+/* CUDA graphs and address tables, on the cuda device, whose operations are counted on their way through. */
 #include "runtime/session/session.h"
 #include "tests/import/files.h"
 #include <stdlib.h>

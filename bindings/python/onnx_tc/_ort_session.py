@@ -86,7 +86,7 @@ class InferenceSession:
         self._session, self._provider, self._requested = session, provider, requested
 
     def _open(self, keywords: Mapping[str, Any]) -> Session:
-        """Once overrides leave no size of an input open, kernels can have all of them as constants."""
+        """Once overrides leave no size of an input dynamic, kernels can have all of them as constants."""
         sizes = [size for port in self.get_inputs() for size in port.shape]
         options: dict[str, Any] = {
             **session_keywords(self._options),
