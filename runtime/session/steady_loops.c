@@ -68,7 +68,9 @@ static bool is_own_input(const steady *s, const otc_yield *yield, int role) {
 }
 
 static bool is_passed_on(const steady *s, int carried) {
-  return is_own_input(s, &s->carried[carried], carried);
+  const otc_yield *yield = &s->carried[carried]; /* a reshape of the input is of that kind too */
+  return is_own_input(s, yield, carried) &&
+         otc_shape_equal(&yield->shape, &s->plan->program->segment.inputs.at[yield->index].shape);
 }
 
 static bool stacks_number(const steady *s, int stacked) {
@@ -94,6 +96,16 @@ static bool goes_on(const steady *s, const otc_yield *condition) {
          (condition->kind == OTC_YIELD_LITERAL && condition->values && *(const uint8_t *)condition->values);
 }
 
+/* Carried values that are one output share a ring, so they must be one tensor already. */
+static bool has_own_ring(const steady *s, int carried) {
+  otc_variable *const *values = s->loop->carried.at;
+  for (int i = 0; i < carried; i++)
+    if (!is_passed_on(s, i) && s->carried[i].index == s->carried[carried].index &&
+        (!values[i]->feed.resident || values[i]->feed.resident != values[carried]->feed.resident))
+      return false;
+  return true;
+}
+
 static bool has_steady_results(steady *s) {
   const otc_exit *end = &s->plan->program->segment.exit;
   int first = otc_first_carried_result(exit_of(s));
@@ -101,7 +113,7 @@ static bool has_steady_results(steady *s) {
   s->carried = end->operands.at + first;
   s->stacked = s->carried + exit_of(s)->carried_count;
   for (int i = 0; i < exit_of(s)->carried_count; i++)
-    if (!is_passed_on(s, i) && !is_like(s, &s->carried[i], s->loop->carried.at[i])) return false;
+    if (!is_passed_on(s, i) && !(is_like(s, &s->carried[i], s->loop->carried.at[i]) && has_own_ring(s, i))) return false;
   for (int i = 0; i < exit_of(s)->stacked_count; i++)
     if (!stacks_number(s, i) && !is_like(s, &s->stacked[i], s->loop->stacks[i].first_row)) return false;
   return true;
@@ -110,7 +122,7 @@ static bool has_steady_results(steady *s) {
 /* On the CPU, an index that is out of range is best reported with its iteration. */
 static bool is_steady(steady *s) {
   const otc_program *program = s->plan->program;
-  if (!s->plan->loaded || program->interprets || (program->fault_count && device_of(s)->host_memory))
+  if (!s->plan->loaded || s->plan->live || program->interprets || (program->fault_count && device_of(s)->host_memory))
     return false;
   if (!s->plan->steps.count || !has_steady_results(s)) return false;
   for (const otc_segment_input *input = program->segment.inputs.at; input < OTC_END(program->segment.inputs);

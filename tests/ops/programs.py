@@ -391,6 +391,40 @@ PROGRAMS = {
         }""",
         *trips(11, 34, 35, 36, 67, 100, 67, then=[f32(100, 5), f32(5)]),
     ),
+    "loop_that_reshapes_what_it_carries": Program(
+        """g (int64 n, float[2,3] a, float[1] start) => (float[?,?] y, float[1] total)
+            <int64[2] swap = {1, 0}, int64 zero = {0}> {
+          y, total = Loop(n, "", a, start) <body = l (int64 i, bool c, float[?,?] x, float[1] s)
+              => (bool d, float[?,?] z, float[1] t) {
+            d = Identity(c)
+            shape = Shape(x)
+            swapped = Gather(shape, swap)
+            z = Reshape(x, swapped)
+            row = Gather(x, zero)
+            sum = ReduceSum(row)
+            t = Add(s, sum)
+          }>
+        }""",
+        *trips(20, 21, then=[f32(2, 3), f32(1)]),
+    ),
+    "loop_whose_values_become_one": Program(
+        """g (int64 n, float[2] a, float[1] w) => (float[2] y, float[2] z, float[?] last)
+            <int64[1] from = {0}, int64[1] to = {3}, int64 full = {3}, float rate = {0.1}> {
+          y, z, last = Loop(n, "", a, a, w) <body = l (int64 i, bool c, float[2] p, float[2] q, float[?] v)
+              => (bool d, float[2] r, float[2] s, float[?] window) {
+            d = Identity(c)
+            longer = Concat<axis = 0>(v, w)
+            window = Slice(longer, from, to)
+            length = Size(v)
+            is_full = Equal(length, full)
+            step = Mul(q, rate)
+            r = Add(p, step)
+            s = If(is_full) <then_branch = t () => (float[2] same) { same = Identity(r) },
+                             else_branch = e () => (float[2] other) { other = Neg(r) }>
+          }>
+        }""",
+        *trips(20, then=[f32(2), f32(1)]),
+    ),
     "long_recurrence": Program(
         f"""g (float[t,2,3] x) => (float[t,2,2,4] y, float[2,2,4] h)
             <float[2,16,3] w = {numbers(2, 16, 3)}, float[2,16,4] r = {numbers(2, 16, 4)}> {{
