@@ -145,8 +145,9 @@ otc_status otc_bundle_list_programs(const otc_model *model) {
     const Otcb__Program *migrated = otc_migrate_case(&bundle->arena, model, c->message);
     if (migrated) OTC_PUSH(&bundle->arena, bundle->programs, {c->target, migrated});
   }
-  if (has_outdated_host_steps(bundle->manifest)) return OTC_OK;
-  for (size_t t = 0; t < bundle->manifest->n_targets; t++) {
+  if (has_outdated_host_steps(bundle->manifest))
+    bundle->outdated = "it has format 2 and a host step; export the model again";
+  for (size_t t = 0; !bundle->outdated && t < bundle->manifest->n_targets; t++) {
     const Otcb__Target *target = bundle->manifest->targets[t];
     for (size_t i = 0; i < target->n_programs; i++)
       OTC_PUSH(&bundle->arena, bundle->programs, {target, target->programs[i]});

@@ -26,6 +26,7 @@ struct otc_bundle {
   otc_stored_weight *weights;
   otc_table weights_by_key;
   OTC_LIST(otc_bundle_case) cases;
+  const char *outdated; /* why none of its programs is used, or NULL */
   OTC_LIST(otc_bundle_program) programs;
 };
 

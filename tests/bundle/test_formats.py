@@ -47,6 +47,7 @@ def test_stored_segments_run_with_no_compiler(tmp_path, rows, shift):
 def test_the_host_steps_of_format_2_are_planned_anew(tmp_path, rows, shift, environment):
     inputs = control_flow_inputs(rows, shift)
     run = Run(tmp_path, HERE / "control_flow_2.otc", inputs, env=environment)
+    assert "format 2 and a host step" in run.notices or "CC" not in environment
     run.assert_close_to(expected_of(with_weights(CONTROL_FLOW, w=(8, 8)), inputs))
 
 
@@ -66,5 +67,6 @@ def test_its_graph_runs_other_shapes(tmp_path, bundle, device):
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90"])
 def test_its_gpu_plans_open(bundle, target):
+    calls = 1 if bundle.stem == "format_3" else 3  # its matmuls of two rows are kernels
     steps = onnx_tc_json("inspect", bundle, "--target", target)["steps"]
-    assert [step["kind"] for step in steps].count("library") == 3
+    assert [step["kind"] for step in steps].count("library") == calls
