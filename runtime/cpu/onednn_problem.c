@@ -21,11 +21,12 @@ void otc_onednn_make_channels_last(otc_operand *operand) {
   operand->strides[0] = stride;
 }
 
-/* oneDNN's kernels unroll along the last axis, so they are slow if that has one element. */
+/* oneDNN's kernels unroll along the last axis, so they are slow if that has one element. Filters of one
+ * tap are not, and keep the packing that serves every size. */
 static void drop_unit_width(otc_call *call) {
   otc_shape *x = &call->operands[OTC_CALL_X].shape, *w = &call->operands[OTC_CALL_W].shape,
             *y = &call->operands[OTC_CALL_Y].shape;
-  for (int last = x->rank - 1; last > 2; last--) {
+  for (int last = x->rank - 1; last > 2 && w->dims[2] > 1; last--) {
     if (x->dims[last] != 1 || call->conv.pad_before[last - 2] || call->conv.pad_after[last - 2]) return;
     x->rank = w->rank = y->rank = last;
   }

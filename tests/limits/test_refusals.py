@@ -66,7 +66,7 @@ REFUSED = {
     "an input's bytes": (graph("y = Neg(x)", shape=f"{2**20}, {2**20}"), f"cannot allocate {2**42} bytes"),
     "an output's bytes": (graph("y = Expand(x, s)", f"int64[1] s = {{{2**40}}}"), f"{2**42} bytes"),
     "a folded constant": (
-        graph("c = ConstantOfShape(s) y = NonZero(c)", f"int64[1] s = {{{2**32}}}"),
+        graph("c = ConstantOfShape(s) y = Unique(c)", f"int64[1] s = {{{2**32}}}"),
         "over 1 GiB",
     ),
 }
