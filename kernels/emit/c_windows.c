@@ -107,10 +107,7 @@ static void emit_guarded_terms_apart(otc_emitter *e, terms all, const otc_nest *
 static void emit_dynamic_row(otc_emitter *e, terms all, const otc_nest *loop) {
   otc_nest strip = *loop;
   strip.start = "from";
-  const char *bound = strchr(loop->condition, '<') + 1; /* isl gives one upper bound, with < or <= */
-  bool is_inclusive = *bound == '=';
-  otc_emit(e, "const offset first = %s, count = (%s) - first%s;", loop->start, bound + is_inclusive + 1,
-           is_inclusive ? " + 1" : "");
+  otc_emit(e, "const offset first = %s, count = (%s) - first + 1;", loop->start, loop->last);
   for (int width = WIDEST_STRIP; width >= NARROWEST_STRIP; width /= 2) {
     int choice = otc_open(e, "%sif (count >= %d) {", width < WIDEST_STRIP ? "else " : "", width);
     int strips = otc_open(e, "for (offset done = 0; done < count; done += %d) {", width);
@@ -140,7 +137,7 @@ bool otc_emit_window_loop(otc_emitter *e, const otc_nest *loop) {
   }
   terms all = {found.at, OTC_END(found)};
   bool has_bytes = otc_dtypes[otc_statement_of(e, loop->body)->targets[0]->dtype].size == 1;
-  if (e->mapping->axes[OTC_X].dynamic && !has_bytes && !has_shared_guards)
+  if (e->mapping->axes[OTC_X].dynamic && loop->last && loop->body->role == OTC_INIT && !has_bytes && !has_shared_guards)
     emit_dynamic_row(e, all, loop);
   else
     emit_guarded_terms_apart(e, all, loop);

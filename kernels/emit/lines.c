@@ -75,7 +75,7 @@ void otc_emit_placed(otc_emitter *e, const char *place, const char *value) {
 }
 
 void otc_define_box(otc_emitter *e, const char *name, const char *position) {
-  otc_emit(e, "otc_box %s;", name);
+  otc_emit(e, "otc_rectangle %s;", name);
   int scope = otc_open(e, "{");
   otc_emit(e, "const offset j = %s;", position);
   for (int f = 0; f < OTC_BOX_FIELDS; f++)

@@ -26,7 +26,7 @@ void otc_emit_scan_result(otc_emitter *e, const char *running);
 void otc_emit_scatter_update(otc_emitter *e);
 /* Stores a position or a permuted value at `place` of the result's line. */
 void otc_emit_placed(otc_emitter *e, const char *place, const char *value);
-/* Defines an otc_box from the operands at `position`. */
+/* Defines an otc_rectangle from the operands at `position`. */
 void otc_define_box(otc_emitter *e, const char *name, const char *position);
 /* Defines `limit` and `threshold`. */
 void otc_define_suppression(otc_emitter *e);

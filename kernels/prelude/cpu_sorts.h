@@ -145,13 +145,13 @@ typedef struct {
 } otc_boxes;
 
 /* Adds the box to the `count` that are kept, unless it overlaps one. */
-OTC_INLINE int otc_keep_box(otc_boxes *kept, int64 count, otc_box box, float threshold) {
+OTC_INLINE int otc_keep_box(otc_boxes *kept, int64 count, otc_rectangle box, float threshold) {
   for (const otc_boxes *some = kept; some < kept + (count + 15) / 16; some++) {
     int32 overlaps = 0;
 #pragma GCC unroll 1
     for (int n = 0; n < 16; n++)
       overlaps |= otc_overlap(
-          (otc_box){{some->at[0][n], some->at[1][n], some->at[2][n], some->at[3][n], some->at[4][n]}}, box,
+          (otc_rectangle){{some->at[0][n], some->at[1][n], some->at[2][n], some->at[3][n], some->at[4][n]}}, box,
           threshold);
     if (overlaps) return 0;
   }
