@@ -105,6 +105,6 @@ def session_keywords(options: SessionOptions) -> Options:
     if options.optimized_model_filepath:
         raise Error("optimized_model_filepath is not supported; Session.export saves a compiled model")
     return {
-        "threads": options.intra_op_num_threads,
+        "threads": max(options.intra_op_num_threads, 0),
         "no_fuse": int(options.graph_optimization_level) == GraphOptimizationLevel.ORT_DISABLE_ALL,
     }

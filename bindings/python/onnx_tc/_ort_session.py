@@ -54,6 +54,8 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Providers = None,
         provider_options: ProviderOptions = None,
+        *,
+        disabled_optimizers: object = None,  # they name ONNX Runtime's own passes, which do not run here
     ) -> None:
         if not isinstance(sess_options, SessionOptions | None):
             raise TypeError(f"sess_options must be onnx_tc.SessionOptions, not {type(sess_options)}")
