@@ -21,6 +21,9 @@ static otc_status print_comprehension(const otc_plan_step *s, otc_text *out) {
   if (otc_origin_of(s)->stored) return print_stored(otc_origin_of(s)->stored->kernel.tc, out);
   if (otc_origin_of(s)->lowered->mapping.family == OTC_SUPPRESS_LINES)
     otc_text_printf(out, "# The kernel then puts the chosen boxes in Y0, which no comprehension can say.\n");
+  const otc_tiled_group *tiled = otc_origin_of(s)->step->tiled;
+  if (tiled && tiled->scattered)
+    otc_text_printf(out, "# Y0 already holds the data, and is updated in place\n");
   otc_tc_print(&otc_origin_of(s)->lowered->tc, out);
   return OTC_OK;
 }

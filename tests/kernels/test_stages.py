@@ -49,6 +49,8 @@ def test_comprehensions_parse_back(tmp_path, graph):
     if "def " not in text:
         pytest.skip("this graph needs no kernel")
     again = subprocess.run(os.environ["REPRINT"], input=text, capture_output=True, text=True).stdout
+    # The language has no output that is passed in, so it reads a scatter's first update as a start.
+    text = re.sub(r"(# Y0 already holds[^}]*?\n  Y0\(.*\) (?:[+*]|min|max)=)", r"\1!", text)
     assert again.strip().splitlines() == [line for line in text.splitlines() if line and line[0] != "#"]
 
 

@@ -8,5 +8,3 @@ otc_python_test(ops_language_models test_language_models.py)
 otc_python_test(ops_random test_random.py)
 otc_python_test(ops_conformance test_conformance.py)
 otc_python_test(ops_programs test_programs.py)
-# The longest goes first, so that no core waits for it at the end.
-set_tests_properties(ops_results PROPERTIES COST 1000)

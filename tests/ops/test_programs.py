@@ -68,7 +68,7 @@ def test_a_long_stack_is_not_copied_part_by_part(root):
 def test_work_before_a_host_step_is_not_repeated_after_it(root):
     steps = command("inspect", root / "kernels_around_host_steps", "--target", "cpu")["steps"]
     assert sum("Sigmoid_0" in step["nodes"] for step in steps) == 1
-    assert [step["detail"] for step in steps if step["kind"] == "host"] == ["NonZero", "TopK"]
+    assert [step["detail"] for step in steps if step["kind"] == "host"] == ["NonZero"]
 
 
 @pytest.mark.parametrize("device", ["ref", "cpu"])

@@ -51,7 +51,7 @@ def fold(g):
     return g("Col2Im", g.input(1, 4 * 9, 64 * 64), [128, 128], [3, 3], pads=[1] * 4, strides=[2, 2])
 
 
-ONE_KERNEL = [slice_assignment, mask_positions, cache_update, fold]
+ONE_KERNEL = [slice_assignment, mask_positions, fold]
 
 
 def write(pattern, root):
@@ -62,7 +62,7 @@ def write(pattern, root):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_results(tmp_path, device):
-    patterns = [*ONE_KERNEL, segment_sum, shared_leading_axis, pool_and_unpool]
+    patterns = [*ONE_KERNEL, cache_update, segment_sum, shared_leading_axis, pool_and_unpool]
     report = run_directories([write(pattern, tmp_path) for pattern in patterns], device)
     assert {name: case.get("error") for name, case in report.items()} == {p.__name__: None for p in patterns}
 
@@ -76,6 +76,19 @@ def test_one_kernel_that_reads_no_table(tmp_path, pattern):
     g.outputs = [pattern(g)]
     assert step["kind"] == "fused"
     assert step["bytes"] == sum(array.nbytes for array in [*g.feeds.values(), *g.expected()])
+
+
+def update_of_a_result(g):
+    return g("ScatterND", g("Neg", g.input(512, 64)), g.feed([[17]]), g.input(1, 64))
+
+
+@pytest.mark.parametrize("pattern", [cache_update, update_of_a_result])
+def test_the_data_is_written_once_and_then_updated_in_place(tmp_path, pattern):
+    """The first kernel copies the caller's input, or computes the data."""
+    model = write(pattern, tmp_path) / "model.onnx"
+    command = [os.environ["ONNX_TC"], "inspect", model, "--json", "--target", "sm_90"]
+    steps = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["steps"]
+    assert [step["detail"].split("_")[0] for step in steps] == ["pointwise", "scatter"]
 
 
 OUT_OF_RANGE = name_rows(
