@@ -137,7 +137,8 @@ bool otc_emit_window_loop(otc_emitter *e, const otc_nest *loop) {
   }
   terms all = {found.at, OTC_END(found)};
   bool has_bytes = otc_dtypes[otc_statement_of(e, loop->body)->targets[0]->dtype].size == 1;
-  if (e->mapping->axes[OTC_X].dynamic && loop->last && loop->body->role == OTC_INIT && !has_bytes && !has_shared_guards)
+  if (e->mapping->axes[OTC_X].dynamic && loop->last && loop->body->role == OTC_INIT && !has_bytes &&
+      !has_shared_guards)
     emit_dynamic_row(e, all, loop);
   else
     emit_guarded_terms_apart(e, all, loop);

@@ -28,7 +28,7 @@ void otc_define_line(otc_emitter *e, const char *line) {
 }
 
 /* Later statements then read the statement's target as `value`. */
-static const char *bind(otc_emitter *e, int statement, const char *value) {
+static const char *bind_target(otc_emitter *e, int statement, const char *value) {
   const otc_tc_expr **used = otc_used_expressions(e->tc, &e->arena);
   for (int serial = 0; serial < e->tc->expr_count; serial++) {
     if (!used[serial] || used[serial]->kind != OTC_TC_READ ||
@@ -41,8 +41,8 @@ static const char *bind(otc_emitter *e, int statement, const char *value) {
 }
 
 const char *otc_line_operand(otc_emitter *e, int operand) {
-  return bind(e, operand,
-              otc_spell_operand(&e->arena, otc_value_of(e, e->tc->statements.at[operand].values[0])));
+  return bind_target(e, operand,
+                     otc_spell_operand(&e->arena, otc_value_of(e, e->tc->statements.at[operand].values[0])));
 }
 
 const char *otc_line_type(const otc_emitter *e, int operand) {
@@ -54,7 +54,7 @@ const char *otc_scan_step(otc_emitter *e, otc_dtype type, const char *term, cons
 }
 
 void otc_emit_scan_result(otc_emitter *e, const char *running) {
-  bind(e, 1, running);
+  bind_target(e, 1, running);
   otc_emit_statement(e, result_statement(e));
 }
 

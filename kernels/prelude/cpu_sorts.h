@@ -151,8 +151,8 @@ OTC_INLINE int otc_keep_box(otc_boxes *kept, int64 count, otc_rectangle box, flo
 #pragma GCC unroll 1
     for (int n = 0; n < 16; n++)
       overlaps |= otc_overlap(
-          (otc_rectangle){{some->at[0][n], some->at[1][n], some->at[2][n], some->at[3][n], some->at[4][n]}}, box,
-          threshold);
+          (otc_rectangle){{some->at[0][n], some->at[1][n], some->at[2][n], some->at[3][n], some->at[4][n]}},
+          box, threshold);
     if (overlaps) return 0;
   }
   if (count % 16 == 0) kept[count / 16] = (otc_boxes){0};

@@ -77,7 +77,8 @@ static otc_progress along(otc_survey *s, int index, const otc_tc_expr *access) {
 
 /* A CPU would combine its lanes after a few elements of each row of a small window. */
 static bool is_side_of_window(const otc_survey *s, const otc_mapping *m, int index) {
-  if (otc_is_for_gpu(m) || !(s->reduced >> index & 1) || s->reduced == 1U << index || s->reduced & m->dynamic)
+  if (otc_is_for_gpu(m) || !(s->reduced >> index & 1) || __builtin_popcount(s->reduced) == 1 ||
+      s->reduced & m->dynamic)
     return false;
   int64_t terms = 1;
   for (int k = 0; k < m->index_count; k++) terms *= s->reduced >> k & 1 ? m->extents[k] : 1;

@@ -112,7 +112,8 @@ otc_stored_programs otc_programs_in_bundle(otc_engine *engine, const otc_model *
                                            otc_arena *arena) {
   const otc_bundle *bundle = engine->bundle;
   otc_stored_programs found = {0};
-  if (bundle->outdated) engine->obstacle = otc_first_failure(engine->obstacle, otc_fail("%s", bundle->outdated));
+  if (bundle->outdated)
+    engine->obstacle = otc_first_failure(engine->obstacle, otc_fail("%s", bundle->outdated));
   for (int i = 0; has_options(engine) && i < bundle->programs.count; i++) {
     const otc_bundle_program *stored = &bundle->programs.at[i];
     if (!starts_at(stored->message, site) || !closeness(engine, stored->target)) continue;

@@ -113,7 +113,8 @@ static bool has_steady_results(steady *s) {
   s->carried = end->operands.at + first;
   s->stacked = s->carried + exit_of(s)->carried_count;
   for (int i = 0; i < exit_of(s)->carried_count; i++)
-    if (!is_passed_on(s, i) && !(is_like(s, &s->carried[i], s->loop->carried.at[i]) && has_own_ring(s, i))) return false;
+    if (!is_passed_on(s, i) && !(is_like(s, &s->carried[i], s->loop->carried.at[i]) && has_own_ring(s, i)))
+      return false;
   for (int i = 0; i < exit_of(s)->stacked_count; i++)
     if (!stacks_number(s, i) && !is_like(s, &s->stacked[i], s->loop->stacks[i].first_row)) return false;
   return true;
@@ -122,7 +123,8 @@ static bool has_steady_results(steady *s) {
 /* On the CPU, an index that is out of range is best reported with its iteration. */
 static bool is_steady(steady *s) {
   const otc_program *program = s->plan->program;
-  if (!s->plan->loaded || s->plan->live || program->interprets || (program->fault_count && device_of(s)->host_memory))
+  if (!s->plan->loaded || s->plan->live || program->interprets ||
+      (program->fault_count && device_of(s)->host_memory))
     return false;
   if (!s->plan->steps.count || !has_steady_results(s)) return false;
   for (const otc_segment_input *input = program->segment.inputs.at; input < OTC_END(program->segment.inputs);

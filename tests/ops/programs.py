@@ -435,7 +435,8 @@ PROGRAMS = {
     "shared_growing_sequence": Program(
         """g (int64 n, float[40,3] x) => (float[?,3] y, float[?,3] before) {
           first = SplitToSequence<keepdims = 0>(x)
-          rows = Loop(n, "", first) <body = l (int64 i, bool c, seq(float[3]) p) => (bool d, seq(float[3]) q) {
+          rows = Loop(n, "", first) <body = l (int64 i, bool c, seq(float[3]) p)
+              => (bool d, seq(float[3]) q) {
             d = Identity(c)
             row = Gather(x, i)
             result = Tanh(row)
