@@ -65,11 +65,11 @@ otc_status otc_onednn_execute(const_dnnl_primitive_t primitive, dnnl_stream_t st
 /* Applies the call's activation to its result, which oneDNN has computed without one. */
 void otc_onednn_activate(const otc_call *call, float *y);
 
-/* How a conv along one long axis runs as slices of one size. Lengths count positions along that axis. */
+/* How a conv runs as slices of one size along one axis. Lengths count positions along that axis. */
 typedef struct {
   int64_t images, stride, pad_before;
   struct otc_sliced_operand {
-    int64_t channels, length, slice_length;
+    int64_t step, length, slice_length; /* a position has `step` elements */
   } x, y;
   bool has_residual;
   size_t staging_bytes; /* 0 if the conv runs whole */

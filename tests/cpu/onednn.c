@@ -110,6 +110,28 @@ static void long_convs_run_in_slices(void **state) {
     }
 }
 
+static void large_images_run_in_slices_of_rows(void **state) {
+  (void)state;
+  const otc_call calls[] = {
+      conv((otc_shape){4, {2, 64, 67, 256}}, (otc_shape){4, {32, 64, 3, 1}},
+           (otc_conv_geometry){1, {2, 4}, {1, 1}, {1}, {1}}),
+      conv((otc_shape){4, {1, 32, 70, 500}}, (otc_shape){4, {33, 32, 2, 3}},
+           (otc_conv_geometry){1, {1, 8}, {5, 1}, {4, 1}, {1, 2}}),
+      conv((otc_shape){5, {1, 16, 19, 64, 64}}, (otc_shape){5, {32, 16, 3, 2, 1}},
+           (otc_conv_geometry){1, {1, 4, 4}, {1, 1, 1}, {1}, {1, 1}}),
+  };
+  int threads = omp_get_max_threads();
+  omp_set_num_threads(1); /* more would want larger images */
+  for (size_t i = 0; i < OTC_COUNT(calls); i++)
+    for (long epilogue = 0; epilogue < EPILOGUES; epilogue += 7) {
+      otc_call call = with_epilogue(calls[i], epilogue);
+      otc_onednn_problem problem;
+      assert_true(otc_onednn_restate(&call, &problem) && otc_onednn_slice(&problem).staging_bytes);
+      if (!check_call(library, &call)) fail_msg("call %zu is refused with epilogue %ld", i, epilogue);
+    }
+  omp_set_num_threads(threads);
+}
+
 static otc_call random_conv(void) {
   int spatial = (int)ONE_OF(1, 2, 2, 2, 3);
   otc_conv_geometry geometry = {ONE_OF(1, 1, 1, 2, 3, 17)};
@@ -379,6 +401,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(the_layers_of_models_are_taken_with_every_epilogue),
       cmocka_unit_test(attention_needs_no_copies),
       cmocka_unit_test(long_convs_run_in_slices),
+      cmocka_unit_test(large_images_run_in_slices_of_rows),
       cmocka_unit_test(random_convs_are_right_or_refused),
       cmocka_unit_test(random_matmuls_are_right_or_refused),
       cmocka_unit_test(what_it_cannot_do_is_refused),
