@@ -127,6 +127,15 @@ static bool has_long_grouped_filters(otc_expr conv) {
          taps_of(conv) >= FEWEST_TAPS && conv->shape.dims[1] / conv->conv->groups >= FEWEST_FILTERS_IN_GROUP;
 }
 
+/* A library's lanes run along the channels of one group. */
+static bool has_narrow_groups(otc_expr conv) {
+  enum { MOST_CHANNELS = 4, SHORTEST_ROW = 24 };
+  int last = conv->shape.rank - 1;
+  return conv->conv->groups > 1 && conv->operands[1]->shape.dims[1] <= MOST_CHANNELS &&
+         conv->shape.dims[1] / conv->conv->groups <= MOST_CHANNELS &&
+         otc_size_typical(conv->shape.dims[last]) >= SHORTEST_ROW;
+}
+
 /* The form in which a generated kernel beats the library, if there is one. */
 static otc_fallback preferred_form(const otc_fusion *fusion, otc_expr value, const bool *feeds_conv) {
   if (value->kind != OTC_CONV || fusion->target->gpu || fusion->graph->keep_nodes_apart) return OTC_AS_IT_IS;
@@ -135,7 +144,7 @@ static otc_fallback preferred_form(const otc_fusion *fusion, otc_expr value, con
     return OTC_AS_MATMUL;
   if (value->conv->groups > 1 && value->operands[1]->shape.dims[1] == 1)
     return depthwise_form(value, feeds_conv);
-  if (is_thin(value) && stands_alone(value, feeds_conv)) return OTC_ALONG_ROWS;
+  if (has_narrow_groups(value) || (is_thin(value) && stands_alone(value, feeds_conv))) return OTC_ALONG_ROWS;
   return is_better_as_matmul(fusion, value) && value->shape.dims[1] >= FEWEST_FILTERS ? OTC_AS_MATMUL
                                                                                       : OTC_AS_IT_IS;
 }

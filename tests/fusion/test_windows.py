@@ -123,6 +123,7 @@ CASES = {
     "depthwise-1d-after-conv": case(
         "conv window", conv, (1, 19, 70), (19, 1, 7), after_conv=True, group=19, pads=[6, 6], dilations=[2]
     ),
+    "narrow-groups": case("window", conv, (2, 6, 9, 35), (9, 2, 3, 3), group=3, pads=[1] * 4),
     "depthwise-alone": case("window", conv, (1, 5, 9, 35), (5, 1, 3, 3), group=5, pads=[1] * 4),
     "depthwise-before-conv": case(
         "conv conv", before_conv, (1, 16, 16, 35), (16, 1, 3, 3), group=16, pads=[1] * 4
