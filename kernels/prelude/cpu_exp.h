@@ -88,12 +88,18 @@ OTC_INLINE float otc_half_expm1f(float a) {
   return 4 * otc_fmaf(eighth, e.fraction, eighth - 0.125f);
 }
 
+/* With h = (exp(2 a) - 1) / 2, tanh(a) = h / (h + 1). One part of ln 2 is enough, since its error grows only
+ * where h hardly matters. */
 OTC_INLINE float otc_tanhf(float x) {
-  float a = otc_fabsf(x);
-  otc_exp_parts e = otc_split_exp(otc_pick(a > 10, 20, a + a));
-  float scale = otc_power_of_two(e.exponent);
-  float expm1 = otc_fmaf(scale, e.fraction, scale - 1);
-  return __builtin_copysignf(otc_pick(a > 9.1f, 1, expm1 / (expm1 + 2)), x);
+  const float rounder = 0x1.8p23f + 127, a = otc_pick(otc_fabsf(x) > 10, 10, otc_fabsf(x));
+  float rounded = otc_fmaf(a, 2 * 1.44269504f, rounder), scale = otc_real(otc_bits(rounded) << 23);
+  float r = otc_fmaf(rounded - rounder, -0.34657359f, a);
+  float p = otc_fmaf(0.0013870724f * 32, r, 0.008366277f * 16);
+  p = otc_fmaf(p, r, 0.041667435f * 8);
+  p = otc_fmaf(p, r, 0.16666546f * 4);
+  p = otc_fmaf(p, r, 0.49999997f * 2);
+  float h = otc_fmaf(scale, otc_fmaf(p * r, r, r), otc_fmaf(scale, 0.5f, -0.5f));
+  return __builtin_copysignf(h / (h + 1), x);
 }
 
 OTC_INLINE float otc_erff(float x) {
