@@ -26,10 +26,42 @@ typedef uint32 otc_element __attribute__((may_alias));
 typedef uint32 otc_register __attribute__((vector_size(4 * OTC_SIDE), aligned(4), may_alias));
 
 #ifdef __clang__
-#define otc_zip(a, b, first) __builtin_shufflevector(a, b, OTC_ZIP(first))
+#define otc_shuffle __builtin_shufflevector
 #else
-#define otc_zip(a, b, first) __builtin_shuffle(a, b, (otc_register){OTC_ZIP(first)})
+#define otc_shuffle(a, b, ...) __builtin_shuffle(a, b, (otc_register){__VA_ARGS__})
 #endif
+#define otc_zip(a, b, first) otc_shuffle(a, b, OTC_ZIP(first))
+
+#if OTC_SIDE == 8
+
+#define otc_zip_halves(a, b, n) otc_shuffle(a, b, n, n + 8, n + 1, n + 9, n + 4, n + 12, n + 5, n + 13)
+
+OTC_INLINE otc_register otc_load_two_halves(const otc_element *low, const otc_element *high) {
+  typedef uint32 half __attribute__((vector_size(16), aligned(4), may_alias));
+  otc_register x;
+  __asm__("vmovups %1, %x0\n\tvinsertf128 $1, %2, %0, %0"
+          : "=&x"(x)
+          : "m"(*(const half *)low), "m"(*(const half *)high));
+  return x;
+}
+
+/* Shuffles across a register's halves are slow, so the loads do that, and leave squares of four. */
+OTC_INLINE void otc_transpose_square(otc_element *to, int64 pitch, const otc_element *from, int64 stride) {
+#pragma GCC unroll 2
+  for (int side = 0; side < 2; side++, from += 4, to += 4 * pitch) {
+    otc_register rows[4];
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) rows[i] = otc_load_two_halves(from + i * stride, from + (i + 4) * stride);
+    const otc_register a = otc_zip_halves(rows[0], rows[2], 0), b = otc_zip_halves(rows[0], rows[2], 2),
+                       c = otc_zip_halves(rows[1], rows[3], 0), d = otc_zip_halves(rows[1], rows[3], 2);
+    *(otc_register *)to = otc_zip_halves(a, c, 0);
+    *(otc_register *)(to + pitch) = otc_zip_halves(a, c, 2);
+    *(otc_register *)(to + 2 * pitch) = otc_zip_halves(b, d, 0);
+    *(otc_register *)(to + 3 * pitch) = otc_zip_halves(b, d, 2);
+  }
+}
+
+#else
 
 /* Each round of interleaving rotates the bits of (row, column) by one. */
 OTC_INLINE void otc_transpose_square(otc_element *to, int64 pitch, const otc_element *from, int64 stride) {
@@ -49,6 +81,8 @@ OTC_INLINE void otc_transpose_square(otc_element *to, int64 pitch, const otc_ele
 #pragma GCC unroll 16
   for (int i = 0; i < OTC_SIDE; i++) *(otc_register *)(to + i * pitch) = rows[i];
 }
+
+#endif
 
 /* tile[column][row] = from[row][column]. The last squares overlap those before them. */
 OTC_INLINE void otc_stage(void *tile, int64 pitch, const void *source, int64 stride, int64 rows,
