@@ -162,13 +162,13 @@ static bool unswitch(otc_emitter *e, const otc_nest *loop) {
 static bool write_in_vectors(otc_emitter *e, const otc_nest *loop) {
   e->instance = loop->body;
   const otc_tc_statement *s = otc_statement_of(e, loop->body);
-  if (!e->mapping->cpu.has_bytes || loop->body->next || !loop->last || !otc_suits_vectors(e, s)) return false;
+  if (!e->mapping->cpu.is_narrow || loop->body->next || !loop->last || !otc_suits_vectors(e, s)) return false;
   otc_open(e, "for (offset %s = %s; %s; %s += OTC_SIDE) {", loop->iterator, loop->start, loop->condition,
            loop->iterator);
   int scope = e->defined.count;
   otc_emit(e, "const offset count = (%s) + 1 - %s;", loop->last, loop->iterator);
   define_axis(e, loop->body, OTC_X);
-  otc_store_vector(e, s->targets[0], otc_vector_of(e, s->values[0]));
+  otc_store_vector(e, s);
   otc_close(e, scope);
   return true;
 }

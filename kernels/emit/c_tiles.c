@@ -42,7 +42,7 @@ static void elementwise(otc_emitter *e) {
     otc_open(e, "for (offset %s = %s; %s < %s; %s += OTC_SIDE) {", index, e->tile->along[last].begin, index,
              end, index);
     otc_emit(e, "const offset count = %s - %s;", end, index);
-    otc_store_vector(e, s->targets[0], otc_vector_of(e, s->values[0]));
+    otc_store_vector(e, s);
   } else {
     ask_for_simd(e, "");
     open_loop(e, last);

@@ -43,6 +43,36 @@ OTC_INLINE otc_vector otc_round_lanes(otc_vector x) {
   return x;
 }
 
+OTC_INLINE otc_halves otc_narrowed(otc_vector x) {
+  otc_halves halves = {0};
+#if defined(__F16C__) && OTC_SIDE >= 8
+  __asm__("vcvtps2ph $0, %1, %0" : "=x"(halves) : "x"(x));
+#else
+  for (int lane = 0; lane < OTC_SIDE; lane++) halves[lane] = otc_to_float16(x[lane]);
+#endif
+  return halves;
+}
+
+OTC_INLINE otc_vector otc_round_to_halves(otc_vector x) {
+  const otc_halves halves = otc_narrowed(x);
+  return otc_widened((const char *)&halves, OTC_AS_float16);
+}
+
+OTC_INLINE otc_vector otc_load_halves(const float16 *from, int64 count) {
+  if (count >= OTC_SIDE) return otc_widened((const char *)from, OTC_AS_float16);
+  otc_halves halves = {0};
+  __builtin_memcpy(&halves, from, count * sizeof *from);
+  return otc_widened((const char *)&halves, OTC_AS_float16);
+}
+
+OTC_INLINE void otc_store_halves(float16 *to, otc_vector x, int64 count) {
+  const otc_halves halves = otc_narrowed(x);
+  if (count >= OTC_SIDE)
+    *(otc_halves *)to = halves;
+  else
+    __builtin_memcpy(to, &halves, count * sizeof *to);
+}
+
 #if OTC_SIDE == 16
 
 OTC_INLINE uint16 otc_first_lanes(int64 count) { return count >= 16 ? 0xffff : (1U << count) - 1; }

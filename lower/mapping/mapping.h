@@ -45,7 +45,7 @@ typedef struct {
   bool prefetches; /* its tensors are beyond the caches, and its passes would leave memory idle in turn */
   bool streams;    /* no cache could keep its results, so whole strips of them go straight to memory */
   bool scalar;     /* it has no simd loops */
-  bool has_bytes;  /* it is pointwise over 8-bit numbers, so its loops may be written in vectors */
+  bool is_narrow;  /* it is pointwise over bytes or float16, so its loops may be written in vectors */
   int64_t serial_points; /* up to so many would not repay waking a thread */
 } otc_cpu_mapping;
 

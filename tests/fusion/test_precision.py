@@ -1,6 +1,7 @@
 """16-bit floats: in the model, and by --precision."""
 
 import json
+from platform import machine
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from cli.command import onnx_tc, onnx_tc_json
 from fusion.graphs import Graph
 from fusion.test_attention import additive, layer
 from fusion.test_steps import residual_block
+from onnx import TensorProto
 from ops.harness import run_directories
 
 
@@ -27,6 +29,29 @@ def test_a_value_equals_its_own_maximum_in_every_kernel(tmp_path, device, shape)
     mutual = (rounded == rounded.max(0, keepdims=True)) & (rounded == rounded.max(1, keepdims=True))
     g.expected = lambda: [mutual, rounded.argmax(1, keepdims=True), np.sqrt(rounded - rounded.min())]
     check(g.write(tmp_path), device)
+
+
+@pytest.mark.parametrize(
+    "compiler", ["cc", "cc -mno-f16c", "cc -mno-avx2"] if machine() == "x86_64" else ["cc"]
+)
+def test_float16_arithmetic_and_casts_round_as_numpy_does(tmp_path, monkeypatch, compiler):
+    """Over every finite float16, with a length that fills no vector."""
+    monkeypatch.setenv("CC", compiler)
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    halves = halves[np.isfinite(halves)][:-3]
+    ties = (halves.astype(np.float32) + np.nextafter(halves, np.float16(0))) / 2
+    g = Graph(dtype=np.float16)
+    x = g.feed(halves)
+    g.outputs = [
+        g("Cast", g.feed(ties[1:]), to=TensorProto.FLOAT16),
+        g("Cast", g.feed(halves[2:]), to=TensorProto.FLOAT),
+        g("Mul", x, g.feed(halves[::-1])),
+    ]
+    with np.errstate(over="ignore"):
+        expected = [np.float16(ties[1:]), np.float32(halves[2:]), halves * halves[::-1]]
+    g.expected = lambda: expected
+    (g.write(tmp_path) / "data.json").write_text(json.dumps({"rtol": 0, "atol": 0}))
+    check(tmp_path, "cpu")
 
 
 def with_huge_values():
