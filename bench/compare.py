@@ -98,9 +98,7 @@ def parse_arguments() -> argparse.Namespace:
     if args.device != "cpu" and (
         "onnxruntime" in (args.peer or []) or {*args.parts} - {"workloads", "models"}
     ):
-        parser.error(
-            "onnxruntime, streams, decoders, quantised, startup, bundles and steps need --device cpu"
-        )
+        parser.error("onnxruntime, and every part but workloads and models, need --device cpu")
     if args.threads and max(args.threads) > len(os.sched_getaffinity(0)):
         parser.error("--threads asks for more cores than this process may use")
     if args.peer and {*args.peer} <= {COPY, FINITE_MATH}:

@@ -5,7 +5,6 @@ PYTHONPATH=build/python python bench/gradients.py [--write docs/layers.md]
 
 import argparse
 import ctypes
-import re
 import statistics
 import time
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from typing import NamedTuple
 import onnx_tc
 import sections
 import torch
+from runners import processor
 from torch import Tensor
 from torch.nn import functional
 
@@ -145,11 +145,6 @@ def keep_freed_memory() -> None:
     libc.mallopt(mmap_max, 0)
 
 
-def machine() -> str:
-    found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
-    return f"{found[1] if found else 'An unnamed processor'}, {torch.get_num_threads()} thread(s)"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--write", metavar="PAGE", type=Path, help="put the table between the page's markers")
@@ -166,7 +161,9 @@ def main() -> None:
         if args.only in (None, case.layer):
             lines.append(f"| {' | '.join(measure(case, args.rounds))} |")
             print(lines[-1], flush=True)
-    lines.append(f"\nMeasured on: {machine()}, PyTorch {torch.__version__}.")
+    lines.append(
+        f"\nOn {processor()}, against PyTorch {torch.__version__}. Threads: {torch.get_num_threads()}."
+    )
     if args.write:
         sections.update(args.write, sections.marked("gradients", "\n".join(lines)))
 

@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -51,7 +51,8 @@ DEFAULT_PEERS = {
 }
 MODELS_WITH_RELU = ("resnet50",)
 # Of traffic.py, which is imported late because a machine with a GPU may lack what it needs.
-STREAM_NAMES = ("minilm", "piper", "kokoro", "wav2vec2", "t5", "smollm2", *APPLICATIONS)
+PUBLISHED_STREAMS = ("minilm", "piper", "kokoro", "wav2vec2", "t5", "smollm2")
+STREAM_NAMES = (*PUBLISHED_STREAMS, *APPLICATIONS)
 
 
 def competes(name: str, case: Case) -> bool:
@@ -200,10 +201,16 @@ class Part:
         return self.table_of_models("exporting", bundles.HEADING, bundles.row)
 
     def streams(self) -> str:
+        return self.table_of_streams(self.args.stream or PUBLISHED_STREAMS, self.args.threads or [1, 2])
+
+    def applications(self) -> str:
+        return self.table_of_streams(APPLICATIONS, self.args.threads or [1])
+
+    def table_of_streams(self, names: Iterable[str], threads: list[int]) -> str:
         require("onnxruntime", "huggingface_hub")
         streams = importlib.import_module("streams")
-        args, rows, threads = self.args, [], self.args.threads or [1, 2]
-        for name in args.stream or STREAM_NAMES:
+        args, rows = self.args, []
+        for name in names:
             with self.attempt(f"streaming {name}"):
                 row, version = streams.row(name, args.programs, args.exports, threads)
                 rows.append(row)
@@ -257,6 +264,7 @@ class Part:
 
 PARTS: dict[str, Callable[[Part], str]] = {
     "streams": Part.streams,
+    "applications": Part.applications,
     "decoders": Part.decoders,
     "quantised": Part.quantised,
     "workloads": Part.workloads,

@@ -130,8 +130,11 @@ class Resident:
 
 
 def processor() -> str:
-    name = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
-    return name[1] if name else "an unnamed CPU"
+    """With its widest vectors, since a virtual machine's name for it says little."""
+    text = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"^model name\s*: (.*)", text, re.M)
+    vectors = " with AVX-512" if " avx512f" in text else " with AVX2" if " avx2" in text else ""
+    return (name[1] if name else "an unnamed CPU") + vectors
 
 
 def onnx_tc(programs: Path, arguments: list[str], environment: dict[str, str] | None = None) -> Any:

@@ -1,6 +1,7 @@
 """Times a stream of requests on onnx-tc and ONNX Runtime, which take turns request by request."""
 
 import json
+import os
 import sys
 import tempfile
 from contextlib import ExitStack, closing
@@ -75,7 +76,8 @@ def row(name: str, programs: Path, exports: Path, threads: list[int]) -> tuple[l
     stream = STREAMS[name]
     with tempfile.TemporaryDirectory() as scratch:
         race = Race(name, programs, exports, Path(scratch))
-        cells = [stream.title, f"{stream.count}, with {stream.sizes}", str(race.warm_cache(max(threads)))]
+        compiling = race.warm_cache(len(os.sched_getaffinity(0)))
+        cells = [stream.title, f"{stream.count}, with {stream.sizes}", str(compiling)]
         for count in threads:
             totals = race.run(count)
             cells += [f"{totals.ours:.1f} s", tables.at_least(totals.theirs / totals.ours, stream.target)]
