@@ -31,7 +31,6 @@ def use_onnx_tc() -> None:
 
 
 def load(name: str, exports: Path) -> None:
-    _loaded.clear()
     _loaded.append(CLIENTS[name].load(exports))
 
 
@@ -77,14 +76,13 @@ def main() -> None:
     parser.add_argument("--page", type=Path, help="a page whose marked table to replace")
     args = parser.parse_args()
     context, rows, differing = multiprocessing.get_context("spawn"), [], []
-    with ProcessPoolExecutor(1, context) as theirs, ProcessPoolExecutor(1, context, use_onnx_tc) as ours:
-        for name in args.client:
+    for name in args.client:
+        # New ones, since Silero's package limits its whole process to one OpenMP thread.
+        with ProcessPoolExecutor(1, context) as theirs, ProcessPoolExecutor(1, context, use_onnx_tc) as ours:
             row, largest = measure(name, [theirs, ours], args.exports, args.turns)
-            print(*row, sep=" | ", file=sys.stderr)
-            rows.append(row)
-            differing += [] if largest <= TOLERANCE else [name]
-    if differing:
-        raise SystemExit(f"results differ: {', '.join(differing)}")
+        print(*row, sep=" | ", file=sys.stderr)
+        rows.append(row)
+        differing += [] if largest <= TOLERANCE else [name]
     heading = ["Client", "Request", "ONNX Runtime", "onnx-tc", "Speed-up", "Difference"]
     setting = (
         f"Each time is the median of {args.turns} warm requests on {len(os.sched_getaffinity(0))} cores of "
@@ -94,6 +92,8 @@ def main() -> None:
     print(report)
     if args.page:
         update(args.page, report)
+    if differing:
+        raise SystemExit(f"results differ by over {TOLERANCE:g}: {', '.join(differing)}")
 
 
 if __name__ == "__main__":

@@ -34,6 +34,9 @@ class OnnxRuntime(Peer):
         self.run = tuple  # frees the last case's session first
         inputs = {name: np.load(file, mmap_mode="r") for name, file in case.inputs.items()}
         options = best_options(self.cores)
+        if case.dtype == "int8":
+            # Under AVX2 its sums of bytes would otherwise saturate, and a decoder's outputs would be wrong.
+            options.add_session_config_entry("session.x64quantprecision", "1")
         if case.is_model:
             # With fixed sizes, shape arithmetic folds away.
             for port in onnx.load(case.model, load_external_data=False).graph.input:
