@@ -84,11 +84,12 @@ static bool is_better_as_matmul(const otc_fusion *fusion, otc_expr conv) {
          otc_count(weights) >= FEWEST_WEIGHTS && (taps_of(conv) == 1 || weights->shape.dims[1] == 1);
 }
 
-static bool has_long_rows(otc_expr conv) {
+static bool is_wide(otc_expr conv) {
   enum { SHORTEST_ROW = 24 };
-  return !otc_is_channels_last(conv->operands[0]) &&
-         otc_size_typical(conv->shape.dims[conv->shape.rank - 1]) >= SHORTEST_ROW;
+  return otc_size_typical(conv->shape.dims[conv->shape.rank - 1]) >= SHORTEST_ROW;
 }
+
+static bool has_long_rows(otc_expr conv) { return !otc_is_channels_last(conv->operands[0]) && is_wide(conv); }
 
 /* Whether a conv is all of a CNN, so that a library would need a transpose on either side. */
 static bool stands_alone(otc_expr conv, const bool *feeds_conv) {
@@ -129,11 +130,9 @@ static bool has_long_grouped_filters(otc_expr conv) {
 
 /* A library's lanes run along the channels of one group. */
 static bool has_narrow_groups(otc_expr conv) {
-  enum { MOST_CHANNELS = 4, SHORTEST_ROW = 24 };
-  int last = conv->shape.rank - 1;
+  enum { MOST_CHANNELS = 4 };
   return conv->conv->groups > 1 && conv->operands[1]->shape.dims[1] <= MOST_CHANNELS &&
-         conv->shape.dims[1] / conv->conv->groups <= MOST_CHANNELS &&
-         otc_size_typical(conv->shape.dims[last]) >= SHORTEST_ROW;
+         conv->shape.dims[1] / conv->conv->groups <= MOST_CHANNELS && is_wide(conv);
 }
 
 /* The form in which a generated kernel beats the library, if there is one. */

@@ -87,6 +87,16 @@ static void attention_needs_no_copies(void **state) {
   }
 }
 
+static void check_sliced(const otc_call *calls, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    for (long epilogue = 0; epilogue < EPILOGUES; epilogue += 7) {
+      otc_call call = with_epilogue(calls[i], epilogue);
+      otc_onednn_problem problem;
+      assert_true(otc_onednn_restate(&call, &problem) && otc_onednn_slice(&problem).staging_bytes);
+      if (!check_call(library, &call)) fail_msg("call %zu is refused with epilogue %ld", i, epilogue);
+    }
+}
+
 static void long_convs_run_in_slices(void **state) {
   (void)state;
   const otc_call calls[] = {
@@ -101,13 +111,7 @@ static void long_convs_run_in_slices(void **state) {
       conv((otc_shape){4, {1, 8, 8300, 1}}, (otc_shape){4, {8, 4, 5, 1}},
            (otc_conv_geometry){2, {2, 1}, {1, 1}, {2}, {1}}),
   };
-  for (size_t i = 0; i < OTC_COUNT(calls); i++)
-    for (long epilogue = 0; epilogue < EPILOGUES; epilogue += 7) {
-      otc_call call = with_epilogue(calls[i], epilogue);
-      otc_onednn_problem problem;
-      assert_true(otc_onednn_restate(&call, &problem) && otc_onednn_slice(&problem).staging_bytes);
-      if (!check_call(library, &call)) fail_msg("call %zu is refused with epilogue %ld", i, epilogue);
-    }
+  check_sliced(calls, OTC_COUNT(calls));
 }
 
 static void large_images_run_in_slices_of_rows(void **state) {
@@ -122,13 +126,7 @@ static void large_images_run_in_slices_of_rows(void **state) {
   };
   int threads = omp_get_max_threads();
   omp_set_num_threads(1); /* more would want larger images */
-  for (size_t i = 0; i < OTC_COUNT(calls); i++)
-    for (long epilogue = 0; epilogue < EPILOGUES; epilogue += 7) {
-      otc_call call = with_epilogue(calls[i], epilogue);
-      otc_onednn_problem problem;
-      assert_true(otc_onednn_restate(&call, &problem) && otc_onednn_slice(&problem).staging_bytes);
-      if (!check_call(library, &call)) fail_msg("call %zu is refused with epilogue %ld", i, epilogue);
-    }
+  check_sliced(calls, OTC_COUNT(calls));
   omp_set_num_threads(threads);
 }
 
