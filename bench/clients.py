@@ -90,10 +90,10 @@ def main() -> None:
     )
     report = marked("clients", f"{table(heading, rows)}\n\n{setting}")
     print(report)
-    if args.page:
-        update(args.page, report)
     if differing:
         raise SystemExit(f"results differ by over {TOLERANCE:g}: {', '.join(differing)}")
+    if args.page:
+        update(args.page, report)
 
 
 if __name__ == "__main__":
