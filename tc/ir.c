@@ -142,6 +142,14 @@ bool otc_tc_constant(const otc_tc *tc, const otc_tc_expr *expr, int64_t *value) 
   return true;
 }
 
+int64_t otc_size_of(const otc_tc *tc, const otc_tc_expr *constant) {
+  if (constant->kind == OTC_TC_SIZE) return tc->sizes.at[constant->id].value;
+  int64_t value = 0;
+  bool bound = otc_tc_constant(tc, constant, &value);
+  assert(bound);
+  return value;
+}
+
 otc_fn otc_tc_update_fn(otc_tc_update update) {
   assert(update >= OTC_TC_SUM && update <= OTC_TC_MAX);
   return (otc_fn[]){OTC_ADD, OTC_MUL, OTC_MIN, OTC_MAX}[update - OTC_TC_SUM];

@@ -141,6 +141,9 @@ const otc_tc_expr *otc_tc_with_operands(otc_tc *tc, const otc_tc_expr *expr, con
 /* The value of an integer expression of literals and bound sizes that are not dynamic; false for any other.
  */
 bool otc_tc_constant(const otc_tc *tc, const otc_tc_expr *expr, int64_t *value);
+/* Of a constant. It also gives the present value of a dynamic size, and the typical one of a symbolic size.
+ */
+int64_t otc_size_of(const otc_tc *tc, const otc_tc_expr *constant);
 /* The scalar function of a sum, product, min or max update. */
 otc_fn otc_tc_update_fn(otc_tc_update update);
 

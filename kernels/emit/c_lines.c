@@ -68,7 +68,7 @@ static void check_positions(otc_emitter *e, const otc_tc_expr *subscript) {
 static void scatter(otc_emitter *e) {
   define_neighbouring_lines(e);
   int scope = otc_open(e, "for (offset j = 0; j < length; j++) {");
-  e->lanes = otc_lanes_along(e->tc, OTC_LINE_INNER, 0, &e->arena);
+  e->lanes = otc_lanes_along(e->model, OTC_LINE_INNER, 0);
   if (otc_is_uniform(&e->lanes, e->tc->statements.at[OTC_SCATTER_POSITIONS].values[0])) {
     otc_line_operand(e, OTC_SCATTER_POSITIONS);
     const otc_tc_statement *update = OTC_END(e->tc->statements) - 1;

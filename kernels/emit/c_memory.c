@@ -27,7 +27,7 @@ void otc_prefetch(otc_emitter *e, const otc_nest *loop) {
     const otc_tc_expr *access = used[serial];
     if (!access || access->kind != OTC_TC_READ ||
         e->tc->tensors.at[access->id].role != (reads ? OTC_TC_INPUT : OTC_TC_OUTPUT) ||
-        !otc_is_dense_access(e->tc, m, access))
+        !otc_is_dense_access(e->model, m, access))
       continue;
     for (int64_t lane = 0; lane < otc_strip_length(m);
          lane += OTC_LINE_BYTES / otc_dtypes[access->dtype].size)
@@ -38,13 +38,13 @@ void otc_prefetch(otc_emitter *e, const otc_nest *loop) {
 }
 
 void otc_declare_strips(otc_emitter *e, const otc_nest *loop) {
-  otc_lanes strip = otc_lanes_along(e->tc, otc_lane_index(e->mapping), OTC_STREAMED_STRIP, &e->arena);
+  otc_lanes strip = otc_lanes_along(e->model, otc_lane_index(e->mapping), OTC_STREAMED_STRIP);
   e->lane = loop->iterator;
   for (const otc_nest *at = loop->body; at; at = at->next) {
     const otc_tc_expr *target = otc_statement_of(e, at)->targets[0];
     otc_progress offset = otc_offset_progress(&strip, target);
     if (otc_is_temporary(e, target->id) || !offset.known || offset.step != 1 ||
-        offset.multiple % OTC_STREAMED_STRIP)
+        !otc_is_aligned(&strip, target, OTC_STREAMED_STRIP))
       continue;
     const char *name = OTC_TEXT(e, "v%d", e->variable_count++);
     otc_emit(e, "_Alignas(%d) %s %s[%d];", OTC_LINE_BYTES, otc_memory_type(target->dtype), name,

@@ -20,7 +20,7 @@ static int open_outer_loops(otc_emitter *e, int lanes) {
   const otc_tc_statement *s = otc_statement_of_tile(e, e->tile);
   int scope = e->defined.count;
   for (int k = 0; k < lanes; k++) open_loop(e, k);
-  e->lanes = otc_lanes_along(e->tc, s->ranges.at[lanes].index, 0, &e->arena);
+  e->lanes = otc_lanes_along(e->model, s->ranges.at[lanes].index, 0);
   return scope;
 }
 

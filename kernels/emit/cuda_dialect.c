@@ -120,8 +120,8 @@ static void stage(otc_emitter *e) {
   int across = m->axes[OTC_R].indices[0];
   for (int tile = 0; tile < m->staged_count; tile++) {
     int64_t vector = otc_gcd(OTC_WIDEST_ACCESS / otc_dtypes[m->staged[tile]->dtype].size, m->extents[across]);
-    otc_lanes along_r = otc_lanes_along(e->tc, across, vector, &e->arena);
-    vector = otc_gcd(vector, otc_offset_progress(&along_r, m->staged[tile]).multiple);
+    otc_lanes along_r = otc_lanes_along(e->model, across, vector);
+    while (!otc_is_aligned(&along_r, m->staged[tile], vector)) vector /= 2;
     otc_tile_source from = otc_source_of_tile(e, tile);
     otc_emit(e, "otc_stage<%" PRId64 ", %d>(tile%d, %s, (offset)%" PRId64 ", (offset)%s, (offset)%s);",
              vector, otc_block_threads(m), tile, from.start, from.stride, from.rows, from.columns);

@@ -14,7 +14,7 @@ static bool is_whole_vector(const otc_emitter *e, const otc_tc_expr *access) {
     return false;
   otc_progress offset = otc_offset_progress(&e->lanes, access);
   int64_t alignment = otc_min_i64(e->mapping->gpu.vector, OTC_WIDEST_ACCESS / otc_dtypes[access->dtype].size);
-  return offset.known && offset.step == 1 && offset.multiple % alignment == 0;
+  return offset.known && offset.step == 1 && otc_is_aligned(&e->lanes, access, alignment);
 }
 
 /* Without a value, one that is loaded under a guard holds its registers from the start of the kernel. */
@@ -97,7 +97,7 @@ static void load_dense(otc_emitter *e, const otc_tc_expr *expr, bool *seen) {
   if (seen[expr->serial]) return;
   seen[expr->serial] = true;
   if (expr->kind == OTC_TC_READ && !otc_is_temporary(e, expr->id) &&
-      otc_is_dense_access(e->tc, e->mapping, expr)) {
+      otc_is_dense_access(e->model, e->mapping, expr)) {
     const char *name = declare_vector(e, (otc_digest){0}, expr);
     otc_emit(e, "otc_load_ragged(%s, %s, row + first, (offset)%" PRId64 ");", name,
              otc_name_of_tensor(e, expr->id), otc_tensor_count(e->tc, expr->id));
@@ -115,7 +115,7 @@ void otc_compute_ragged_vector(otc_emitter *e, otc_instances run) {
   for (const otc_nest *instance = run.first; instance != run.end; instance = instance->next) {
     const otc_tc_expr *target = otc_statement_of(e, instance)->targets[0];
     load_dense(e, otc_statement_of(e, instance)->values[0], seen);
-    if (!otc_is_temporary(e, target->id) && otc_is_dense_access(e->tc, e->mapping, target))
+    if (!otc_is_temporary(e, target->id) && otc_is_dense_access(e->model, e->mapping, target))
       declare_vector(e, (otc_digest){0}, target);
   }
   int scope = otc_open_lanes(e);

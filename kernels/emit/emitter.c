@@ -133,7 +133,7 @@ static const char *tile_extent(otc_emitter *e, otc_axis_name axis) {
 
 otc_tile_source otc_source_of_tile(otc_emitter *e, int tile) {
   const otc_tc_expr *read = e->mapping->staged[tile];
-  otc_lanes along_x = otc_lanes_along(e->tc, otc_lane_index(e->mapping), 0, &e->arena);
+  otc_lanes along_x = otc_lanes_along(e->model, otc_lane_index(e->mapping), 0);
   const char *offset = otc_offset_of(e, read);
   return (otc_tile_source){OTC_TEXT(e, "&%s[%s]", otc_name_of_tensor(e, read->id), offset),
                            tile_extent(e, OTC_X), tile_extent(e, OTC_R),

@@ -2,6 +2,7 @@
 #pragma once
 #include "kernels/emit/spelling.h"
 #include "lower/mapping/access_analysis.h"
+#include "lower/polyhedral/lanes.h"
 #include "lower/schedule/nest.h"
 #include "lower/tiles/tiling.h"
 

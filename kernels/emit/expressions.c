@@ -162,7 +162,7 @@ static bool has_adjacent_term(otc_emitter *e, const otc_box *box, const otc_tc_e
     return false;
   for (int k = 0; k < r->count; k++) {
     int index = r->indices[k];
-    otc_lanes terms = otc_lanes_along(e->tc, index, 0, &e->arena);
+    otc_lanes terms = otc_lanes_along(e->model, index, 0);
     otc_progress offset = otc_offset_progress(&terms, access);
     if (offset.known && offset.step == 1 && box->begin[index] + side >= 0 &&
         box->end[index] + side <= e->mapping->extents[index])

@@ -15,7 +15,7 @@ static const char *extent(otc_emitter *e, const otc_tc_statement *s, int axis) {
 
 void otc_start_lines(otc_emitter *e) {
   for (int index = 0; index < e->tc->indices.count; index++) e->indices[index] = e->tc->indices.at[index];
-  e->lanes = otc_lanes_along(e->tc, -1, 0, &e->arena);
+  e->lanes = otc_lanes_along(e->model, -1, 0);
   otc_emit(e, "const offset outer = %s, length = %s, inner = %s;",
            extent(e, e->tc->statements.at, OTC_LINE_OUTER), extent(e, e->tc->statements.at, OTC_LINE_ALONG),
            extent(e, e->tc->statements.at, OTC_LINE_INNER));

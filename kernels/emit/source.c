@@ -39,8 +39,10 @@ static otc_math_parts cpu_math_of(const otc_tc *tc, otc_arena *arena) {
   return parts;
 }
 
-static otc_emitter start_kernel(const otc_tc *tc, const otc_mapping *mapping, otc_text *out) {
-  otc_emitter e = {otc_is_for_gpu(mapping) ? &otc_cuda_dialect : &otc_c_dialect, tc, mapping, out};
+static otc_emitter start_kernel(otc_polyhedral_model *model, const otc_mapping *mapping, otc_text *out) {
+  const otc_tc *tc = model->tc;
+  otc_emitter e = {otc_is_for_gpu(mapping) ? &otc_cuda_dialect : &otc_c_dialect, tc, mapping, out,
+                   .model = model};
   if (!otc_is_for_gpu(mapping))
     otc_print_math_parts(cpu_math_of(tc, &e.arena), out);
   else if (calls_gamma_functions(tc, &e.arena))
@@ -51,15 +53,13 @@ static otc_emitter start_kernel(const otc_tc *tc, const otc_mapping *mapping, ot
 }
 
 otc_status otc_print_tree(otc_tree *tree, otc_text *out) {
-  const otc_tc *tc = tree->tc;
   const otc_mapping *mapping = tree->m;
-  otc_emitter e = start_kernel(tc, mapping, out);
-  e.model = &tree->model;
+  otc_emitter e = start_kernel(&tree->model, mapping, out);
   const otc_nest *nest;
   otc_status status = otc_build_nest(tree, &nest, NULL);
   if (!status) {
-    e.lanes = otc_lanes_along(tc, otc_lane_index(mapping),
-                              otc_is_for_gpu(mapping) ? otc_vector_width(mapping) : 0, &e.arena);
+    e.lanes = otc_lanes_along(e.model, otc_lane_index(mapping),
+                              otc_is_for_gpu(mapping) ? otc_vector_width(mapping) : 0);
     e.dialect->begin(&e);
     otc_emit_nest(&e, nest);
     e.dialect->end(&e);
@@ -68,15 +68,22 @@ otc_status otc_print_tree(otc_tree *tree, otc_text *out) {
   return status;
 }
 
+static void print_stages(otc_polyhedral_model *model, const otc_mapping *mapping, otc_text *out) {
+  otc_emitter e = start_kernel(model, mapping, out);
+  if (!mapping->tiling)
+    (otc_is_for_gpu(mapping) ? otc_emit_cuda_lines : otc_emit_c_lines)(&e);
+  else
+    otc_emit_tiled_kernel(&e, otc_is_for_gpu(mapping) ? &otc_cuda_tiles : &otc_c_tiles);
+  otc_arena_release(&e.arena);
+}
+
 otc_status otc_print_kernel(const otc_tc *tc, const otc_mapping *mapping, otc_text *out) {
   if (mapping->stages) {
-    otc_emitter e = start_kernel(tc, mapping, out);
-    if (!mapping->tiling)
-      (otc_is_for_gpu(mapping) ? otc_emit_cuda_lines : otc_emit_c_lines)(&e);
-    else
-      otc_emit_tiled_kernel(&e, otc_is_for_gpu(mapping) ? &otc_cuda_tiles : &otc_c_tiles);
-    otc_arena_release(&e.arena);
-    return OTC_OK;
+    otc_polyhedral_model model;
+    otc_status status = otc_open_model(&model, tc);
+    if (!status) print_stages(&model, mapping, out);
+    otc_close_model(&model);
+    return status;
   }
   otc_arena scratch = {0};
   otc_tree tree;

@@ -237,7 +237,7 @@ static void emit_part(otc_emitter *e, const otc_tile_dialect *dialect, int part)
 
 void otc_emit_tiled_kernel(otc_emitter *e, const otc_tile_dialect *dialect) {
   int count = e->mapping->stages->part_count;
-  e->lanes = otc_lanes_along(e->tc, -1, 0, &e->arena);
+  e->lanes = otc_lanes_along(e->model, -1, 0);
   dialect->begin(e);
   otc_emit(e, "offset rest = %s;", dialect->block);
   if (otc_splits_keys(e->mapping))

@@ -13,7 +13,7 @@ enum {
 
 /* A gather of one element for each row is not, whatever the size of its tensor. */
 static bool is_large(otc_survey *s, const otc_mapping *m, const otc_tc_expr *access) {
-  otc_lanes lanes = otc_lanes_along(s->tc, otc_lane_index(m), 0, &s->arena);
+  otc_lanes lanes = otc_lanes_along(&s->model, otc_lane_index(m), 0);
   return 2 * otc_bytes_touched(s, access) >= s->largest && !otc_is_uniform(&lanes, access);
 }
 
@@ -44,19 +44,20 @@ static bool gains_from_ragged_vectors(otc_survey *s, const otc_mapping *m, int64
       m->axes[OTC_X].extent < 8 * vector)
     return false;
   for (int i = 0; i < s->accesses.count; i++)
-    if (is_large(s, m, s->accesses.at[i]) && !otc_is_dense_access(s->tc, m, s->accesses.at[i])) return false;
+    if (is_large(s, m, s->accesses.at[i]) && !otc_is_dense_access(&s->model, m, s->accesses.at[i]))
+      return false;
   return true;
 }
 
 /* Threads that are a vector apart and move single elements touch each sector several times. That is the price
  * of a strided operand, but not one to pay for a contiguous one, or for windows. */
 static bool moves_whole_vectors(otc_survey *s, const otc_mapping *m, int64_t vector) {
-  otc_lanes lanes = otc_lanes_along(s->tc, otc_lane_index(m), vector, &s->arena);
+  otc_lanes lanes = otc_lanes_along(&s->model, otc_lane_index(m), vector);
   for (int i = 0; i < s->accesses.count; i++) {
     otc_progress offset = otc_offset_progress(&lanes, s->accesses.at[i]);
     bool contiguous = offset.known && offset.step == 1;
     if (is_large(s, m, s->accesses.at[i]) &&
-        (contiguous ? offset.multiple % vector : m->family == OTC_WINDOW))
+        (contiguous ? !otc_is_aligned(&lanes, s->accesses.at[i], vector) : m->family == OTC_WINDOW))
       return false;
   }
   return true;

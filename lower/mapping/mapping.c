@@ -71,7 +71,7 @@ static void survey_expressions(otc_survey *s, otc_mapping *m) {
 }
 
 static otc_progress along(otc_survey *s, int index, const otc_tc_expr *access) {
-  otc_lanes lanes = otc_lanes_along(s->tc, index, 0, &s->arena);
+  otc_lanes lanes = otc_lanes_along(&s->model, index, 0);
   return otc_offset_progress(&lanes, access);
 }
 
@@ -91,7 +91,7 @@ static int choose_lane_index(otc_survey *s, const otc_mapping *m) {
   int best = m->index_count - 1;
   double best_score = 0, write_weight = s->reduced ? 1.5 : 1.5 + OTC_MAX_STAGED;
   for (int index = m->index_count - 1; index >= 0; index--) {
-    otc_lanes lanes = otc_lanes_along(s->tc, index, 0, &s->arena);
+    otc_lanes lanes = otc_lanes_along(&s->model, index, 0);
     double score = 0;
     for (int i = 0; i < s->accesses.count; i++) {
       const otc_tc_expr *access = s->accesses.at[i];
@@ -178,6 +178,14 @@ static void stand_in_for_dynamic_axes(const otc_tc *tc, otc_mapping *m) {
   }
 }
 
+static otc_status survey_and_map(otc_survey *s, const otc_target *target, otc_mapping *m) {
+  survey_statements(s, m);
+  survey_expressions(s, m);
+  assign_axes(s, m);
+  stand_in_for_dynamic_axes(s->tc, m);
+  return target->gpu ? otc_map_gpu(s, target, m) : otc_map_cpu(s, m);
+}
+
 otc_status otc_map(const otc_tc *tc, const otc_target *target, const otc_kernel_options *options,
                    otc_mapping *out) {
   otc_mapping m = {.processor = target->gpu ? OTC_FOR_GPU : OTC_FOR_CPU,
@@ -190,11 +198,9 @@ otc_status otc_map(const otc_tc *tc, const otc_target *target, const otc_kernel_
   for (int size = 0; size < tc->sizes.count; size++) {
     s.has_symbolic_sizes |= tc->sizes.at[size].expression != 0;
   }
-  survey_statements(&s, &m);
-  survey_expressions(&s, &m);
-  assign_axes(&s, &m);
-  stand_in_for_dynamic_axes(tc, &m);
-  otc_status status = target->gpu ? otc_map_gpu(&s, target, &m) : otc_map_cpu(&s, &m);
+  otc_status status = otc_open_model(&s.model, tc);
+  if (!status) status = survey_and_map(&s, target, &m);
+  otc_close_model(&s.model);
   otc_arena_release(&s.arena);
   *out = m;
   return status;
@@ -235,19 +241,17 @@ otc_digest otc_mapping_digest(const otc_mapping *m) {
 }
 
 /* With the right steps, only an offset of 0 keeps a tensor of the points' size in bounds. */
-bool otc_is_dense_access(const otc_tc *tc, const otc_mapping *mapping, const otc_tc_expr *access) {
-  otc_arena scratch = {0};
+bool otc_is_dense_access(otc_polyhedral_model *model, const otc_mapping *mapping, const otc_tc_expr *access) {
   int64_t stride = 1;
   bool dense = true;
   for (int axis = OTC_X; axis >= 0; axis--)
     for (int k = mapping->axes[axis].count - 1; dense && k >= 0; k--) {
-      otc_lanes lanes = otc_lanes_along(tc, mapping->axes[axis].indices[k], 0, &scratch);
+      otc_lanes lanes = otc_lanes_along(model, mapping->axes[axis].indices[k], 0);
       otc_progress offset = otc_offset_progress(&lanes, access);
       dense = offset.known && offset.step == stride;
       stride *= mapping->extents[lanes.index];
     }
-  otc_arena_release(&scratch);
-  return dense && stride == otc_tensor_count(tc, access->id);
+  return dense && stride == otc_tensor_count(model->tc, access->id);
 }
 
 void otc_start_staged_mapping(const otc_target *target, const otc_tc *tc, otc_mapping *m) {

@@ -2,6 +2,7 @@
  * kernel can be launched from it alone. */
 #pragma once
 #include "lower/mapping/options.h"
+#include "lower/polyhedral/model.h"
 #include "tc/ir.h"
 
 typedef enum {
@@ -159,4 +160,4 @@ static inline int otc_lane_index(const otc_mapping *mapping) {
   return mapping->axes[OTC_X].count ? mapping->axes[OTC_X].indices[mapping->axes[OTC_X].count - 1] : -1;
 }
 /* Whether an access is at the point's own position, counting along P, R and X. */
-bool otc_is_dense_access(const otc_tc *tc, const otc_mapping *mapping, const otc_tc_expr *access);
+bool otc_is_dense_access(otc_polyhedral_model *model, const otc_mapping *mapping, const otc_tc_expr *access);

@@ -2,11 +2,13 @@
 #pragma once
 #include "lower/mapping/access_analysis.h"
 #include "lower/mapping/mapping.h"
+#include "lower/polyhedral/lanes.h"
 
 typedef struct {
   const otc_tc *tc;
   const otc_kernel_options *options;
   otc_arena arena;
+  otc_polyhedral_model model;
   OTC_LIST(const otc_tc_expr *) accesses; /* of memory */
   const bool *unguarded;                  /* by serial */
   int64_t largest;                        /* bytes, of the tensors that they touch */

@@ -55,22 +55,29 @@ static __isl_give isl_pw_aff *index_function(const otc_polyhedral_model *model, 
   return isl_pw_aff_var_on_domain(space, isl_dim_set, (unsigned)index);
 }
 
-/* A dividend in a subscript is never negative, so it rounds down. */
-static __isl_give isl_pw_aff *arithmetic(otc_polyhedral_model *model, const otc_tc_expr *expr) {
+bool otc_is_affine_operation(const otc_tc *tc, const otc_tc_expr *expr) {
   int64_t number;
-  bool scales = expr->id == OTC_MUL && otc_tc_constant(model->tc, expr->args[0], &number);
-  if (!scales && expr->id != OTC_ADD && expr->id != OTC_SUB &&
-      !otc_tc_constant(model->tc, expr->args[1], &number))
-    return NULL;
-  isl_pw_aff *a = otc_affine_function(model, expr->args[0]), *b = otc_affine_function(model, expr->args[1]);
-  if (a && b && expr->id == OTC_ADD) return isl_pw_aff_add(a, b);
-  if (a && b && expr->id == OTC_SUB) return isl_pw_aff_sub(a, b);
-  if (a && b && expr->id == OTC_MUL) return isl_pw_aff_mul(a, b);
+  if (expr->kind != OTC_TC_CALL) return false;
+  if (expr->id == OTC_MUL && otc_tc_constant(tc, expr->args[0], &number)) return true;
+  if (expr->id == OTC_MUL || expr->id == OTC_DIV || expr->id == OTC_REM)
+    return otc_tc_constant(tc, expr->args[1], &number);
+  return expr->id == OTC_ADD || expr->id == OTC_SUB;
+}
+
+/* A dividend in a subscript is never negative, so it rounds down. */
+__isl_give isl_pw_aff *otc_affine_operation(const otc_polyhedral_model *model, const otc_tc_expr *expr,
+                                            __isl_take isl_pw_aff *a, __isl_take isl_pw_aff *b) {
+  if (!a || !b) {
+    isl_pw_aff_free(a);
+    return isl_pw_aff_free(b);
+  }
+  if (expr->id == OTC_ADD) return isl_pw_aff_add(a, b);
+  if (expr->id == OTC_SUB) return isl_pw_aff_sub(a, b);
+  if (expr->id == OTC_MUL) return isl_pw_aff_mul(a, b);
   isl_pw_aff_free(b);
-  if (a && b && expr->id == OTC_REM) return isl_pw_aff_mod_val(a, isl_val_int_from_si(model->isl, number));
-  if (a && b && expr->id == OTC_DIV)
-    return isl_pw_aff_floor(isl_pw_aff_scale_down_val(a, isl_val_int_from_si(model->isl, number)));
-  return isl_pw_aff_free(a);
+  isl_val *divisor = isl_val_int_from_si(model->isl, otc_size_of(model->tc, expr->args[1]));
+  return expr->id == OTC_REM ? isl_pw_aff_mod_val(a, divisor)
+                             : isl_pw_aff_floor(isl_pw_aff_scale_down_val(a, divisor));
 }
 
 static __isl_give isl_pw_aff *derive(otc_polyhedral_model *model, const otc_tc_expr *expr) {
@@ -81,18 +88,25 @@ static __isl_give isl_pw_aff *derive(otc_polyhedral_model *model, const otc_tc_e
   if (expr->kind == OTC_TC_SIZE)
     return isl_pw_aff_param_on_domain_id(otc_all_points(model),
                                          isl_id_alloc(model->isl, model->tc->sizes.at[expr->id].name, NULL));
-  return expr->kind == OTC_TC_CALL && expr->arg_count == 2 ? arithmetic(model, expr) : NULL;
+  if (!otc_is_affine_operation(model->tc, expr)) return NULL;
+  return otc_affine_operation(model, expr, otc_affine_function(model, expr->args[0]),
+                              otc_affine_function(model, expr->args[1]));
+}
+
+__isl_give isl_pw_aff *otc_remembered_function(otc_polyhedral_model *model, otc_digest key,
+                                               const otc_tc_expr *expr, otc_derivation *derivation) {
+  isl_pw_aff **known = otc_table_get(&model->functions, key);
+  if (!known) {
+    known = OTC_NEW(&model->arena, isl_pw_aff *, 1);
+    *known = derivation(model, expr);
+    OTC_PUSH(&model->arena, model->owned, *known);
+    otc_table_put(&model->functions, &model->arena, key, known);
+  }
+  return isl_pw_aff_copy(*known);
 }
 
 __isl_give isl_pw_aff *otc_affine_function(otc_polyhedral_model *model, const otc_tc_expr *subscript) {
-  isl_pw_aff **known = otc_table_get(&model->functions, subscript->digest);
-  if (!known) {
-    known = OTC_NEW(&model->arena, isl_pw_aff *, 1);
-    *known = derive(model, subscript);
-    OTC_PUSH(&model->arena, model->owned, *known);
-    otc_table_put(&model->functions, &model->arena, subscript->digest, known);
-  }
-  return isl_pw_aff_copy(*known);
+  return otc_remembered_function(model, subscript->digest, subscript, derive);
 }
 
 __isl_give isl_set *otc_affine_condition(otc_polyhedral_model *model, const otc_tc_expr *comparison) {

@@ -35,6 +35,14 @@ __isl_give isl_set *otc_all_points(const otc_polyhedral_model *model);
 /* Both are over points, and NULL for what is not quasi-affine. */
 __isl_give isl_pw_aff *otc_affine_function(otc_polyhedral_model *model, const otc_tc_expr *subscript);
 __isl_give isl_set *otc_affine_condition(otc_polyhedral_model *model, const otc_tc_expr *comparison);
+/* Whether it is quasi-affine in its two operands, and then the function that it makes of theirs. */
+bool otc_is_affine_operation(const otc_tc *tc, const otc_tc_expr *expr);
+__isl_give isl_pw_aff *otc_affine_operation(const otc_polyhedral_model *model, const otc_tc_expr *expr,
+                                            __isl_take isl_pw_aff *a, __isl_take isl_pw_aff *b);
+/* Subscripts share their parts, so each is derived once for a key. */
+typedef __isl_give isl_pw_aff *otc_derivation(otc_polyhedral_model *model, const otc_tc_expr *expr);
+__isl_give isl_pw_aff *otc_remembered_function(otc_polyhedral_model *model, otc_digest key,
+                                               const otc_tc_expr *expr, otc_derivation *derivation);
 
 /* From points to a statement's instances there, within its domain. */
 __isl_give isl_map *otc_instances_at(otc_polyhedral_model *model, int statement);
