@@ -29,8 +29,9 @@ typedef struct {
   otc_split_limits split;
   int cluster_blocks; /* the most that can share a row */
   bool finite_math, allow_tf32;
-  bool has_live_sizes; /* kernels read their sizes from the device's memory */
-  otc_dtype half;      /* the type that float32 contractions run in, or OTC_NO_DTYPE */
+  bool waits_for_engines; /* the user accepts library calls that are compiled for each shape */
+  bool has_live_sizes;    /* kernels read their sizes from the device's memory */
+  otc_dtype half;         /* the type that float32 contractions run in, or OTC_NO_DTYPE */
   otc_status (*accepts)(void *context, const otc_call *call, bool *accepted);
   void *context;
   const otc_tile_limit *tile_limits; /* by node */

@@ -142,6 +142,9 @@ class Check:
             started.append(
                 suites.start("suite kernels, with no library", cases["kernels"], options=generated)
             )
+        if attention := [case for case in cases.get("kernels", []) if "attention" in case.name]:
+            called = ("--mapping", '{"library": true}')
+            started.append(suites.start("suite kernels, with cuDNN's attention", attention, options=called))
         suites.diagnose([suites.finish(each) for each in started])
         self.capture(cases)
         self.device_properties()

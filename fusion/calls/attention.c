@@ -173,9 +173,10 @@ static otc_expr attention_rule(otc_builder *b, otc_expr value, otc_expr old, con
   if (of_weights->output || of_weights->users.count > 1 + p.weights.guarded ||
       !otc_sole_user(&uses[old->operands[0]->id]) || p.product->dtype != value->dtype)
     return value;
-  /* cuDNN compiles for each shape, which takes about a second: too long for sizes that change. */
+  /* cuDNN compiles for each shape, which takes about a second: too long for sizes that change, and worth it
+   * for others only if the tuner or the user says so. */
   if (otc_shape_is_symbolic(&p.product->shape)) return value;
-  if (otc_generates(target, old, "attention", false)) return value;
+  if (otc_generates(target, old, "attention", !target->waits_for_engines)) return value;
   return otc_find_attention(b, value, &p) ? as_primitive(b, target, value, &p) : value;
 }
 

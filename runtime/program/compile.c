@@ -236,6 +236,7 @@ static otc_status add_steps(compiler *c) {
   compilation->graph.has_unknown_readers |= engine->exact_outputs;
   compilation->target = engine->target;
   compilation->target.accepts = accepts;
+  compilation->target.waits_for_engines = engine->mappings && engine->mappings->asks_for_libraries;
   compilation->target.context = c;
   compilation->target.tile_limits = c->tile_limits;
   compilation->choices =

@@ -55,6 +55,7 @@ static otc_status read_document(const reader *r, const json_t *document) {
     return otc_fail("kernels: expected an object, by name of kernel or node");
   m->bars_libraries =
       library ? json_is_false(library) : m->for_all.preset && !m->for_all.preset->uses_libraries;
+  m->asks_for_libraries = json_is_true(library);
   const char *name;
   json_object_foreach (kernels, name, entry) {
     otc_request request = m->for_all;

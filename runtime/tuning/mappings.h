@@ -13,7 +13,7 @@ typedef struct {
 
 struct otc_mappings {
   otc_arena arena;
-  bool has_user_options, bars_libraries, has_reported;
+  bool has_user_options, bars_libraries, asks_for_libraries, has_reported;
   otc_request for_all;
   OTC_LIST(otc_request) named;  /* each includes `for_all` */
   OTC_LIST(const char *) files; /* the absolute paths of all that were read */

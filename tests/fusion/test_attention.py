@@ -11,6 +11,7 @@ from fusion.graphs import Graph
 from ops.harness import run_directories
 
 BATCH, HEADS, LENGTH, SIZE = 2, 4, 16, 32
+CUDNN = ("--mapping", '{"library": true}')
 
 
 def allowed_keys(dead_rows):
@@ -96,7 +97,9 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def report(folder):
     return functools.cache(
-        lambda device: run_directories([folder(form, dtype) for form in FORMS for dtype in TYPES], device)
+        lambda device, *options: run_directories(
+            [folder(form, dtype) for form in FORMS for dtype in TYPES], device, *options
+        )
     )
 
 
@@ -105,17 +108,23 @@ def steps(folder, *options):
     return [step["detail"].split("_")[0] for step in plan]
 
 
+@pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("form", FORMS)
-def test_float32_is_one_generated_kernel(folder, form):
-    assert steps(folder(form, "float32")) == ["matmul + bias", "attention", "matmul"]
+def test_it_is_one_generated_kernel_so_no_request_waits_for_an_engine(folder, form, dtype):
+    plan = onnx_tc_json("inspect", folder(form, dtype) / "model.onnx", "--target", "sm_90")["steps"]
+    assert [(step["kind"], step["detail"].split("_")[0]) for step in plan] == [
+        ("library", "matmul + bias"),
+        ("fused", "attention"),
+        ("library", "matmul"),
+    ]
 
 
 @pytest.mark.parametrize(
     ("dtype", "options", "casts"), [("float16", [], 0), ("float32", ["--precision=fp16"], 2)]
 )
 @pytest.mark.parametrize("form", FORMS)
-def test_sixteen_bits_are_one_call(folder, form, dtype, options, casts):
-    plan = steps(folder(form, dtype), *options, *["--finite-math"] * (form == "replaced"))
+def test_sixteen_bits_are_one_call_on_request(folder, form, dtype, options, casts):
+    plan = steps(folder(form, dtype), *CUDNN, *options, *["--finite-math"] * (form == "replaced"))
     calls = [step for step in plan if "matmul" in step or "attention" in step]
     assert calls == ["matmul + bias", FORMS[form][1], "matmul"]
     assert len(plan) - len(calls) <= FORMS[form][2] + casts
@@ -126,6 +135,12 @@ def test_sixteen_bits_are_one_call(folder, form, dtype, options, casts):
 @pytest.mark.parametrize("form", FORMS)
 def test_it_is_right(report, form, dtype, device):
     case = report(device)[f"{form}-{dtype}"]
+    assert case["passed"], case["error"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_call_is_right(report, form):
+    case = report("cuda", *CUDNN)[f"{form}-float16"]
     assert case["passed"], case["error"]
 
 

@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 import pytest
 from fusion.graphs import Graph
+from fusion.test_attention import CUDNN
 from ops.harness import run_directories
 
 SPECIAL = {"nan": np.nan, "inf": np.inf, "minus-inf": -np.inf}
@@ -88,6 +89,12 @@ def report(tmp_path_factory):
 @pytest.mark.parametrize("name", CASES)
 def test_by_default(report, name, device):
     assert report(device)[name]["passed"], report(device)[name]["error"]
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith("attention")])
+def test_with_cudnn_attention(report, name):
+    case = report("cuda", *CUDNN)[name]
+    assert case["passed"], case["error"]
 
 
 def test_strict_nan_overrides_finite_math(report):
