@@ -159,16 +159,26 @@ static bool unswitch(otc_emitter *e, const otc_nest *loop) {
   return true;
 }
 
+static bool gains_by_vectors(otc_emitter *e, const otc_nest *loop) {
+  bool gains = false;
+  for (e->instance = loop->body; e->instance; e->instance = e->instance->next) {
+    otc_vector_use use = otc_vector_use_of(e, otc_statement_of(e, e->instance));
+    if (use == OTC_LACKS_VECTORS) return false;
+    gains |= use == OTC_GAINS_BY_VECTORS;
+  }
+  return gains;
+}
+
 static bool write_in_vectors(otc_emitter *e, const otc_nest *loop) {
+  bool gains = e->mapping->cpu.has_vectors && loop->last && gains_by_vectors(e, loop);
   e->instance = loop->body;
-  const otc_tc_statement *s = otc_statement_of(e, loop->body);
-  if (!e->mapping->cpu.is_narrow || loop->body->next || !loop->last || !otc_suits_vectors(e, s)) return false;
+  if (!gains) return false;
   otc_open(e, "for (offset %s = %s; %s; %s += OTC_SIDE) {", loop->iterator, loop->start, loop->condition,
            loop->iterator);
   int scope = e->defined.count;
   otc_emit(e, "const offset count = (%s) + 1 - %s;", loop->last, loop->iterator);
   define_axis(e, loop->body, OTC_X);
-  otc_store_vector(e, s);
+  for (; e->instance; e->instance = e->instance->next) otc_store_vector(e, otc_statement_of(e, e->instance));
   otc_close(e, scope);
   return true;
 }

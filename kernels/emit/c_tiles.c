@@ -36,7 +36,7 @@ static void elementwise(otc_emitter *e) {
   const otc_tc_statement *s = otc_statement_of_tile(e, e->tile);
   int last = s->ranges.count - 1, scope = open_outer_loops(e, last);
   otc_hoist_from_statement(e, s);
-  if (otc_suits_vectors(e, s)) {
+  if (otc_vector_use_of(e, s) == OTC_GAINS_BY_VECTORS) {
     const char *index = e->indices[s->ranges.at[last].index] = otc_index_at(e, last),
                *end = otc_spell_operand(&e->arena, e->tile->along[last].end);
     otc_open(e, "for (offset %s = %s; %s < %s; %s += OTC_SIDE) {", index, e->tile->along[last].begin, index,

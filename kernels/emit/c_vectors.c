@@ -1,64 +1,159 @@
-/* Bytes are held in lanes of 32 bits, and float16 as floats. */
+/* Bytes are held in lanes of 32 bits, bools as masks, float16 as floats, and 64-bit integers as two words. */
 #include "kernels/emit/c_vectors.h"
 
 #include <math.h>
 
+/* ---- What vectors can do ---- */
+
 static bool has_float_lanes(otc_dtype type) { return type == OTC_F32 || type == OTC_F16; }
+static bool is_word(otc_dtype type) { return type == OTC_I32 || type == OTC_U32; }
+static bool is_long(otc_dtype type) { return type == OTC_I64 || type == OTC_U64; }
 static bool has_lanes(otc_dtype type) {
-  return has_float_lanes(type) || type == OTC_I32 || otc_is_byte(type);
+  return has_float_lanes(type) || is_word(type) || otc_is_byte(type) || type == OTC_BOOL;
+}
+
+static bool is_call(const otc_tc_expr *expr, otc_fn fn) {
+  return expr->kind == OTC_TC_CALL && expr->id == (int)fn;
+}
+static bool is_comparison(const otc_tc_expr *expr) {
+  return expr->kind == OTC_TC_CALL && expr->id >= OTC_EQ && expr->id <= OTC_GE;
+}
+static bool is_literal_below(const otc_tc_expr *expr, uint64_t limit) {
+  return expr->kind == OTC_TC_LITERAL && (uint64_t)expr->literal.i < limit;
+}
+
+static const char *float_spelling(const otc_tc_expr *call) {
+  bool has_number =
+      call->arg_count == 2 && call->args[1]->kind == OTC_TC_LITERAL && !isnan(call->args[1]->literal.f);
+  switch (call->id) {
+  case OTC_NEG: return "-%s";
+  case OTC_DIV: return "%s / %s";
+  case OTC_ROUND: return "otc_round_lanes(%s)";
+  case OTC_SIN: return "otc_trig_lanes(sin, %s)";
+  case OTC_COS: return "otc_trig_lanes(cos, %s)";
+  case OTC_MAX: return has_number ? "otc_at_least(%s, %s)" : NULL;
+  case OTC_MIN: return has_number ? "otc_at_most(%s, %s)" : NULL;
+  default: return NULL;
+  }
+}
+
+static const char *integer_spelling(const otc_tc_expr *call) {
+  switch (call->id) {
+  case OTC_NOT: return "~%s";
+  case OTC_AND:
+  case OTC_BIT_AND: return "%s & %s";
+  case OTC_OR:
+  case OTC_BIT_OR: return "%s | %s";
+  case OTC_BIT_XOR: return call->dtype == OTC_BOOL ? NULL : "%s ^ %s";
+  case OTC_SHR: return call->dtype == OTC_U32 && is_literal_below(call->args[1], 32) ? "%s >> %s" : NULL;
+  default: return NULL;
+  }
 }
 
 /* A format for the operands; NULL if vectors lack it. */
 static const char *spelling_of(const otc_tc_expr *call) {
-  if (otc_is_byte(call->dtype)) return call->id == OTC_BIT_XOR ? "%s ^ %s" : NULL;
+  static const char *const comparisons[] = {"(otc_register)(%s == %s)", "(otc_register)(%s != %s)",
+                                            "(otc_register)(%s < %s)",  "(otc_register)(%s <= %s)",
+                                            "(otc_register)(%s > %s)",  "(otc_register)(%s >= %s)"};
+  if (is_comparison(call))
+    return has_float_lanes(call->args[0]->dtype) ? comparisons[call->id - OTC_EQ] : NULL;
+  if (call->id == OTC_SELECT) return "otc_select_lanes(%s, %s, %s)";
   if (call->dtype == OTC_F16) return NULL;
-  switch (call->id) {
-  case OTC_ADD: return "%s + %s";
-  case OTC_SUB: return "%s - %s";
-  case OTC_MUL: return "%s * %s";
-  default: break;
-  }
-  if (call->dtype != OTC_F32) return NULL;
-  bool has_number =
-      call->arg_count == 2 && call->args[1]->kind == OTC_TC_LITERAL && !isnan(call->args[1]->literal.f);
-  return call->id == OTC_DIV                 ? "%s / %s"
-         : call->id == OTC_ROUND             ? "otc_round_lanes(%s%s)"
-         : call->id == OTC_MAX && has_number ? "otc_at_least(%s, %s)"
-         : call->id == OTC_MIN && has_number ? "otc_at_most(%s, %s)"
-                                             : NULL;
+  if (call->dtype == OTC_F32 || is_word(call->dtype)) switch (call->id) {
+    case OTC_ADD: return "%s + %s";
+    case OTC_SUB: return "%s - %s";
+    case OTC_MUL: return "%s * %s";
+    default: break;
+    }
+  return call->dtype == OTC_F32 ? float_spelling(call) : integer_spelling(call);
+}
+
+/* The compiler can vectorise the other functions of floats, except those that loop. */
+static bool goes_by_lane(const otc_tc_expr *call) {
+  bool loops = call->id == OTC_DIGAMMA || call->id == OTC_TRIGAMMA || call->id == OTC_STANDARD_GAMMA ||
+               call->id == OTC_STANDARD_GAMMA_GRAD;
+  return call->dtype == OTC_F32 && has_float_lanes(call->args[0]->dtype) && !loops;
+}
+
+static bool can_convert(otc_dtype from, otc_dtype to) {
+  bool is_real = has_float_lanes(from) || has_float_lanes(to);
+  return to != OTC_BOOL && !(is_real && (from == OTC_U32 || to == OTC_U32));
 }
 
 static bool is_contiguous(const otc_emitter *e, const otc_tc_expr *access) {
   otc_progress offset = otc_offset_progress(&e->lanes, access);
-  return offset.known && offset.step == 1;
+  return offset.known && offset.step == 1 && (e->tile || !otc_is_temporary(e, access->id));
+}
+
+/* The subscript that a 64-bit integer is cast from, if that counts up from lane to lane; or NULL. */
+static const otc_tc_expr *counter_under(const otc_emitter *e, const otc_tc_expr *expr) {
+  while (expr->kind == OTC_TC_CAST && is_long(expr->dtype)) expr = expr->args[0];
+  if (expr->dtype != OTC_INDEX) return NULL;
+  otc_progress progress = otc_progress_of(&e->lanes, expr);
+  return progress.known && progress.step == 1 ? expr : NULL;
+}
+
+static bool compares_counter(const otc_emitter *e, const otc_tc_expr *expr) {
+  return is_comparison(expr) && expr->args[0]->dtype == OTC_I64 && counter_under(e, expr->args[0]) &&
+         otc_is_uniform(&e->lanes, expr->args[1]);
+}
+
+static bool is_product_of_words(const otc_tc_expr *expr) {
+  return is_call(expr, OTC_MUL) && expr->args[0]->kind == OTC_TC_CAST &&
+         expr->args[0]->args[0]->dtype == OTC_U32 && is_literal_below(expr->args[1], UINT64_C(1) << 32);
+}
+
+static bool is_high_word(const otc_tc_expr *expr) {
+  return is_call(expr, OTC_SHR) && expr->dtype == OTC_U64 && expr->args[1]->kind == OTC_TC_LITERAL &&
+         expr->args[1]->literal.i == 32;
 }
 
 typedef struct {
   const otc_emitter *e;
-  bool *seen, has_narrow, has_words;
+  bool *seen, has_narrow, has_words, gains;
 } survey;
+
+static bool is_supported(survey *s, const otc_tc_expr *expr);
+
+/* Of a 64-bit integer. */
+static bool has_words(survey *s, const otc_tc_expr *expr) {
+  if (is_high_word(expr)) expr = expr->args[0];
+  if (otc_is_uniform(&s->e->lanes, expr) || counter_under(s->e, expr)) return true;
+  if (!is_product_of_words(expr)) return false;
+  s->gains = true;
+  return is_supported(s, expr->args[0]->args[0]);
+}
 
 static bool is_supported(survey *s, const otc_tc_expr *expr) {
   if (s->seen[expr->serial]) return true;
   s->seen[expr->serial] = true;
   if (!has_lanes(expr->dtype)) return false;
   if (otc_is_uniform(&s->e->lanes, expr)) return true;
-  s->has_narrow |= otc_dtypes[expr->dtype].size < 4;
+  s->has_narrow |= otc_dtypes[expr->dtype].size < 4 && expr->dtype != OTC_BOOL;
   s->has_words |= otc_dtypes[expr->dtype].size == 4;
+  s->gains |= is_call(expr, OTC_SIN) || is_call(expr, OTC_COS) || compares_counter(s->e, expr);
   if (expr->kind == OTC_TC_READ) return is_contiguous(s->e, expr);
-  bool supported = expr->kind == OTC_TC_CAST || (expr->kind == OTC_TC_CALL && spelling_of(expr)) ||
+  if (compares_counter(s->e, expr)) return true;
+  if (expr->kind == OTC_TC_CAST && is_long(expr->args[0]->dtype))
+    return is_word(expr->dtype) && has_words(s, expr->args[0]);
+  bool supported = (expr->kind == OTC_TC_CAST && can_convert(expr->args[0]->dtype, expr->dtype)) ||
+                   (expr->kind == OTC_TC_CALL && (spelling_of(expr) || goes_by_lane(expr))) ||
                    (expr->kind == OTC_TC_IF && otc_is_uniform(&s->e->lanes, expr->args[0]));
   for (int i = expr->kind == OTC_TC_IF; supported && i < expr->arg_count; i++)
     supported = is_supported(s, expr->args[i]);
   return supported;
 }
 
-bool otc_suits_vectors(otc_emitter *e, const otc_tc_statement *statement) {
-  survey s = {e, OTC_NEW(&e->arena, bool, e->tc->expr_count), statement->targets[0]->dtype == OTC_F16};
-  return is_supported(&s, statement->values[0]) && s.has_narrow && s.has_words &&
-         has_lanes(statement->targets[0]->dtype) && is_contiguous(e, statement->targets[0]) &&
-         !otc_needs_check(e, statement);
+otc_vector_use otc_vector_use_of(otc_emitter *e, const otc_tc_statement *statement) {
+  const otc_tc_expr *target = statement->targets[0];
+  survey s = {e, OTC_NEW(&e->arena, bool, e->tc->expr_count), target->dtype == OTC_F16};
+  if (statement->update != OTC_TC_ASSIGN || !has_lanes(target->dtype) || !is_contiguous(e, target) ||
+      !is_supported(&s, statement->values[0]) || otc_needs_check(e, statement))
+    return OTC_LACKS_VECTORS;
+  return s.gains || (s.has_narrow && s.has_words) ? OTC_GAINS_BY_VECTORS : OTC_HAS_VECTORS;
 }
+
+/* ---- Printing ---- */
 
 /* Unsigned, so that sums wrap. */
 static const char *vector_type(otc_dtype type) {
@@ -66,6 +161,7 @@ static const char *vector_type(otc_dtype type) {
 }
 
 static const char *converted(otc_emitter *e, otc_dtype from, otc_dtype to, const char *x) {
+  if (from == OTC_BOOL) return converted(e, OTC_I32, to, OTC_TEXT(e, "(%s & 1)", x));
   if (to == OTC_F16) return OTC_TEXT(e, "otc_round_to_halves(%s)", converted(e, from, OTC_F32, x));
   if (to == OTC_F32) return has_float_lanes(from) ? x : OTC_TEXT(e, "otc_as_floats((otc_integers)%s)", x);
   if (has_float_lanes(from)) x = OTC_TEXT(e, "otc_truncate_lanes(%s)", x);
@@ -76,25 +172,65 @@ static const char *converted(otc_emitter *e, otc_dtype from, otc_dtype to, const
 
 static const char *vector_of(otc_emitter *e, const otc_tc_expr *expr);
 
+static const char *scalar_of(otc_emitter *e, const otc_tc_expr *expr) {
+  return otc_spell_operand(&e->arena, otc_value_of(e, expr));
+}
+
+/* One half of a 64-bit integer. */
+static const char *word_of(otc_emitter *e, const otc_tc_expr *expr, bool is_high) {
+  if (is_high_word(expr)) return is_high ? "(otc_register){0}" : word_of(e, expr->args[0], true);
+  const char *half = is_high ? "high" : "low";
+  if (otc_is_uniform(&e->lanes, expr))
+    return OTC_TEXT(e, "otc_count_from(%s, 0).%s", scalar_of(e, expr), half);
+  if (counter_under(e, expr))
+    return OTC_TEXT(e, "otc_count_from(%s, 1).%s", scalar_of(e, counter_under(e, expr)), half);
+  return OTC_TEXT(e, "otc_multiply_words(%s, %s).%s", vector_of(e, expr->args[0]->args[0]),
+                  scalar_of(e, expr->args[1]), half);
+}
+
+static const char *loaded(otc_emitter *e, const otc_tc_expr *read) {
+  const char *element = otc_element_of(e, read);
+  if (read->dtype == OTC_F16) return OTC_TEXT(e, "otc_load_halves(&%s, count)", element);
+  const char *lanes = OTC_TEXT(e, "otc_load_lanes(&%s, OTC_AS_%s, count)", element,
+                               otc_dtypes[read->dtype].size == 1 ? otc_memory_type(read->dtype) : "float");
+  return OTC_TEXT(e, read->dtype == OTC_BOOL ? "(%s)(%s != 0)" : "(%s)%s", vector_type(read->dtype), lanes);
+}
+
+static const char *by_lane(otc_emitter *e, const otc_tc_expr *call) {
+  const char *operands[3] = {0};
+  for (int i = 0; i < call->arg_count; i++)
+    operands[i] = otc_is_uniform(&e->lanes, call->args[i])
+                      ? scalar_of(e, call->args[i])
+                      : OTC_TEXT(e, "%s[lane]", vector_of(e, call->args[i]));
+  return OTC_TEXT(e, "OTC_BY_LANE(%s)", otc_spell_call(&e->arena, (otc_fn)call->id, OTC_F32, operands));
+}
+
 static const char *computed(otc_emitter *e, const otc_tc_expr *expr) {
-  if (expr->kind == OTC_TC_READ && expr->dtype == OTC_F16)
-    return OTC_TEXT(e, "otc_load_halves(&%s, count)", otc_element_of(e, expr));
-  if (expr->kind == OTC_TC_READ)
-    return OTC_TEXT(e, "(%s)otc_load_lanes(&%s, OTC_AS_%s, count)", vector_type(expr->dtype),
-                    otc_element_of(e, expr),
-                    otc_is_byte(expr->dtype) ? otc_memory_type(expr->dtype) : "float");
-  const char *x = vector_of(e, expr->args[0]);
-  if (expr->kind == OTC_TC_CAST) return converted(e, expr->args[0]->dtype, expr->dtype, x);
-  const char *y = expr->arg_count > 1 ? vector_of(e, expr->args[1]) : "";
-  return OTC_TEXT(e, spelling_of(expr), x,
-                  y); // NOLINT(clang-diagnostic-format-nonliteral): one of those above
+  if (expr->kind == OTC_TC_READ) return loaded(e, expr);
+  const otc_tc_expr *first = expr->args[0];
+  if (compares_counter(e, expr)) {
+    const char *start = scalar_of(e, counter_under(e, first));
+    return OTC_TEXT(e, "(otc_register)(otc_lane_numbers() %s otc_lane_of(%s, %s))", otc_fns[expr->id].symbol,
+                    scalar_of(e, expr->args[1]), start);
+  }
+  if (expr->kind == OTC_TC_CAST)
+    return is_long(first->dtype) ? word_of(e, first, false)
+                                 : converted(e, first->dtype, expr->dtype, vector_of(e, first));
+  if (!spelling_of(expr)) return by_lane(e, expr);
+  const char *operands[3] = {0};
+  for (int i = 0; i < expr->arg_count; i++) operands[i] = vector_of(e, expr->args[i]);
+  // NOLINTNEXTLINE(clang-diagnostic-format-nonliteral): one of those above
+  return OTC_TEXT(e, spelling_of(expr), operands[0], operands[1], operands[2]);
 }
 
 static const char *vector_of(otc_emitter *e, const otc_tc_expr *expr) {
   const char *type = vector_type(expr->dtype);
   if (otc_is_uniform(&e->lanes, expr))
-    return OTC_TEXT(e, has_float_lanes(expr->dtype) ? "otc_splat(%s)" : "((otc_register){0} + (uint32)%s)",
-                    otc_spell_operand(&e->arena, otc_value_of(e, expr)));
+    return OTC_TEXT(e,
+                    has_float_lanes(expr->dtype) ? "otc_splat(%s)"
+                    : expr->dtype == OTC_BOOL    ? "((otc_register){0} - (uint32)%s)"
+                                                 : "((otc_register){0} + (uint32)%s)",
+                    scalar_of(e, expr));
   if (e->values[expr->serial]) return e->values[expr->serial];
   const char *first = expr->kind == OTC_TC_IF ? otc_value_of(e, expr->args[0]) : computed(e, expr),
              *name = OTC_TEXT(e, "v%d", e->variable_count++);
@@ -115,6 +251,7 @@ void otc_store_vector(otc_emitter *e, const otc_tc_statement *statement) {
       value->args[0]->dtype == OTC_F32)
     value = value->args[0];
   const char *vector = vector_of(e, value);
+  if (target->dtype == OTC_BOOL) vector = converted(e, OTC_BOOL, OTC_I32, vector);
   if (target->dtype == OTC_F16)
     otc_emit(e, "otc_store_halves(&%s, %s, count);", otc_element_of(e, target), vector);
   else

@@ -1,9 +1,12 @@
-/* Prints statements that mix bytes or float16 with wider numbers in explicit vectors. Left to itself, a
- * compiler takes 64 bytes at a time and shorter rows one by one, and converts float16 in software. */
+/* Prints statements in explicit vectors where a compiler's own are poor. Left to itself, it takes 64 bytes at
+ * a time and shorter rows one by one, converts float16 in software, repacks lanes around each 64-bit number,
+ * and cannot skip a function's rare cases. */
 #pragma once
 #include "kernels/emit/emitter.h"
 
+typedef enum { OTC_LACKS_VECTORS, OTC_HAS_VECTORS, OTC_GAINS_BY_VECTORS } otc_vector_use;
+
 /* Along `e->lanes`. */
-bool otc_suits_vectors(otc_emitter *e, const otc_tc_statement *statement);
+otc_vector_use otc_vector_use_of(otc_emitter *e, const otc_tc_statement *statement);
 /* Prints one vector of it, in a loop where `count` elements are left. */
 void otc_store_vector(otc_emitter *e, const otc_tc_statement *statement);

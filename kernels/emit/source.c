@@ -19,7 +19,7 @@ void otc_print_prelude(bool gpu, bool has_tiles, otc_text *out) {
 }
 
 bool otc_needs_tile_prelude(const otc_mapping *mapping) {
-  return mapping->tiling || (!otc_is_for_gpu(mapping) && mapping->cpu.is_narrow);
+  return mapping->tiling || (!otc_is_for_gpu(mapping) && mapping->cpu.has_vectors);
 }
 
 static bool calls_gamma_functions(const otc_tc *tc, otc_arena *arena) {

@@ -13,6 +13,77 @@ OTC_INLINE otc_integers otc_field_of(otc_register words, int first_bit, int bits
                              : (otc_integers)(words >> first_bit & ((1U << bits) - 1));
 }
 
+#define otc_select_lanes(mask, yes, no)                                                                      \
+  ((__typeof__(yes))(((otc_register)(yes) & (mask)) | ((otc_register)(no) & ~(mask))))
+
+/* The vector of a float expression in `lane`. */
+#define OTC_BY_LANE(value)                                                                                   \
+  ({                                                                                                         \
+    _Alignas(64) float by_lane[OTC_SIDE];                                                                    \
+    _Pragma("omp simd") for (int lane = 0; lane < OTC_SIDE; lane++) by_lane[lane] = value;                   \
+    *(const otc_vector *)by_lane;                                                                            \
+  })
+
+OTC_INLINE int otc_any_lane(otc_integers mask) {
+  int any = 0;
+#if OTC_SIDE == 16
+  uint16 bits;
+  __asm__("vptestmd %1, %1, %0" : "=k"(bits) : "v"(mask));
+  any = bits;
+#elif OTC_SIDE == 8
+  __asm__("vmovmskps %1, %0" : "=r"(any) : "x"(mask));
+#else
+  for (int lane = 0; lane < OTC_SIDE; lane++) any |= mask[lane];
+#endif
+  return any;
+}
+
+/* ---- 64-bit integers ---- */
+
+#if OTC_SIDE == 16
+#define OTC_EVEN_AND_ODD 0, 17, 2, 19, 4, 21, 6, 23, 8, 25, 10, 27, 12, 29, 14, 31
+#elif OTC_SIDE == 8
+#define OTC_EVEN_AND_ODD 0, 9, 2, 11, 4, 13, 6, 15
+#else
+#define OTC_EVEN_AND_ODD 0, 5, 2, 7
+#endif
+
+typedef struct {
+  otc_register low, high;
+} otc_longs;
+
+OTC_INLINE otc_integers otc_lane_numbers(void) {
+  static const int32 numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return (otc_integers) * (const otc_register *)numbers;
+}
+
+/* Which lane has `value` if they count from `first`: -1 for an earlier one, and OTC_SIDE for a later. */
+OTC_INLINE int32 otc_lane_of(int64 value, int64 first) {
+  return (int32)(otc_max(first - 1, otc_min(value, first + OTC_SIDE)) - first);
+}
+
+OTC_INLINE otc_longs otc_count_from(uint64 first, uint32 step) {
+  const otc_register low = (otc_register)otc_lane_numbers() * step + (uint32)first;
+  const otc_register carries = step ? (otc_register)(low < (uint32)first) : (otc_register){0};
+  return (otc_longs){low, (uint32)(first >> 32) - carries};
+}
+
+OTC_INLINE otc_longs otc_multiply_words(otc_register x, uint32 factor) {
+  typedef uint64 pairs __attribute__((vector_size(4 * OTC_SIDE)));
+  pairs even = (pairs)x, odd = even >> 32;
+#ifdef __AVX2__
+  __asm__("vpmuludq %2, %1, %0" : "=v"(even) : "v"(even), "v"((pairs){0} + factor));
+  __asm__("vpmuludq %2, %1, %0" : "=v"(odd) : "v"(odd), "v"((pairs){0} + factor));
+#else
+  even = (even & 0xffffffff) * factor;
+  odd *= factor;
+#endif
+  return (otc_longs){otc_shuffle((otc_register)even, (otc_register)(odd << 32), OTC_EVEN_AND_ODD),
+                     otc_shuffle((otc_register)(even >> 32), (otc_register)odd, OTC_EVEN_AND_ODD)};
+}
+
+/* ---- Floats ---- */
+
 /* These two pass a NaN in x on. */
 OTC_INLINE otc_vector otc_at_least(otc_vector x, otc_vector least) {
 #ifdef __AVX2__

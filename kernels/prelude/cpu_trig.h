@@ -35,3 +35,43 @@ OTC_INLINE float otc_sinf(float x) {
 OTC_INLINE float otc_cosf(float x) { return (float)otc_shifted_sin(otc_fabsf(x), 0.5); }
 
 OTC_INLINE float otc_tanf(float x) { return otc_sinf(x) / otc_cosf(x); }
+
+/* ---- Explicit vectors can skip the work for large angles ---- */
+
+#ifdef OTC_HAS_FMA
+#define OTC_LARGEST_NEAR_ANGLE 0x1p16f
+#else
+#define OTC_LARGEST_NEAR_ANGLE (-1.0f)
+#endif
+
+/* sin(a + phase * pi) again, with pi in three floats. */
+OTC_INLINE float otc_near_shifted_sin(float a, float phase) {
+  const float rounder = 0x1.8p23f;
+  float rounded = phase ? otc_fmaf(a, 0.318309886f, phase) + rounder : otc_fmaf(a, 0.318309886f, rounder);
+  float n = phase ? rounded - rounder - phase : rounded - rounder;
+  float r = otc_fmaf(n, 0x1.ee59dap-49f, otc_fmaf(n, 0x1.777a5cp-24f, otc_fmaf(n, -0x1.921fb6p1f, a)));
+  /* (sin(r) - r) / r^3 on [-1.62, 1.62], in r^2. */
+  float z = r * r;
+  float p = otc_fmaf(2.5966772e-06f, z, -0.0001980559f);
+  p = otc_fmaf(p, z, 0.008333013f);
+  p = otc_fmaf(p, z, -0.16666658f);
+  return otc_real(otc_bits(otc_fmaf(p * z, r, r)) ^ otc_bits(rounded) << 31);
+}
+
+OTC_INLINE float otc_near_sinf(float x) {
+  return otc_real(otc_bits(otc_near_shifted_sin(otc_fabsf(x), 0)) ^ (otc_bits(x) & 0x80000000));
+}
+
+OTC_INLINE float otc_near_cosf(float x) { return otc_near_shifted_sin(otc_fabsf(x), 0.5f); }
+
+/* A lane's result does not depend on the others. */
+#define otc_trig_lanes(name, x)                                                                              \
+  ({                                                                                                         \
+    otc_vector result = OTC_BY_LANE(otc_near_##name##f((x)[lane]));                                          \
+    const otc_integers is_far = (otc_vector)((otc_register)(x)&0x7fffffff) > OTC_LARGEST_NEAR_ANGLE;         \
+    if (__builtin_expect(otc_any_lane(is_far), 0)) {                                                         \
+      const otc_vector far = OTC_BY_LANE(otc_##name##f((x)[lane]));                                          \
+      result = otc_select_lanes((otc_register)is_far, far, result);                                          \
+    }                                                                                                        \
+    result;                                                                                                  \
+  })

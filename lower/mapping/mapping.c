@@ -55,6 +55,13 @@ static void survey_statements(otc_survey *s, otc_mapping *m) {
   s->unguarded = unguarded;
 }
 
+static bool suits_vectors(const otc_tc_expr *expr) {
+  if (expr->kind == OTC_TC_CAST)
+    return expr->args[0]->dtype == OTC_INDEX && expr->args[0]->kind != OTC_TC_SIZE;
+  if (expr->kind == OTC_TC_CALL) return expr->id == OTC_SIN || expr->id == OTC_COS;
+  return expr->kind == OTC_TC_READ && (otc_is_byte(expr->dtype) || expr->dtype == OTC_F16);
+}
+
 static void survey_expressions(otc_survey *s, otc_mapping *m) {
   const otc_tc_expr **used = otc_used_expressions(s->tc, &s->arena);
   for (int serial = 0; serial < s->tc->expr_count; serial++) {
@@ -65,6 +72,7 @@ static void survey_expressions(otc_survey *s, otc_mapping *m) {
       s->largest = otc_max_i64(s->largest, otc_bytes_touched(s, expr));
     }
     m->checks |= expr->kind == OTC_TC_CHECKED;
+    s->suits_vectors |= suits_vectors(expr);
     s->guards += expr->kind == OTC_TC_IF;
     s->operations += expr->kind == OTC_TC_CALL && expr->dtype != OTC_INDEX ? otc_fns[expr->id].cost : 0;
   }

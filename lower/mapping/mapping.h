@@ -42,11 +42,11 @@ enum {
 };
 
 typedef struct {
-  bool batched;    /* each pass takes all of a block's rows, so that their reductions end side by side */
-  bool prefetches; /* its tensors are beyond the caches, and its passes would leave memory idle in turn */
-  bool streams;    /* no cache could keep its results, so whole strips of them go straight to memory */
-  bool scalar;     /* it has no simd loops */
-  bool is_narrow;  /* it is pointwise over bytes or float16, so its loops may be written in vectors */
+  bool batched;     /* each pass takes all of a block's rows, so that their reductions end side by side */
+  bool prefetches;  /* its tensors are beyond the caches, and its passes would leave memory idle in turn */
+  bool streams;     /* no cache could keep its results, so whole strips of them go straight to memory */
+  bool scalar;      /* it has no simd loops */
+  bool has_vectors; /* its loops may be written in explicit vectors, so it needs their prelude */
   int64_t serial_points; /* up to so many would not repay waking a thread */
 } otc_cpu_mapping;
 

@@ -110,8 +110,6 @@ static otc_progress step_of(const otc_lanes *lanes, __isl_take isl_pw_aff *f) {
 
 static bool is_still(otc_progress progress) { return progress.known && !progress.step; }
 
-static otc_progress progress_of(const otc_lanes *lanes, expr e);
-
 static bool has_uniform_operands(const otc_lanes *lanes, expr e) {
   for (int i = 0; i < e->arg_count; i++)
     if (!otc_is_uniform(lanes, e->args[i])) return false;
@@ -122,7 +120,7 @@ static bool has_uniform_operands(const otc_lanes *lanes, expr e) {
 static bool is_shared_parameter(const otc_lanes *lanes, expr e) {
   otc_polyhedral_model *model = lanes->model;
   if (has_uniform_operands(lanes, e)) return true;
-  if (!lanes->width || !divides_by_size(e) || !progress_of(lanes, e->args[0]).known) return false;
+  if (!lanes->width || !divides_by_size(e) || !otc_progress_of(lanes, e->args[0]).known) return false;
   isl_val *unit = value(model, unit_of(model->tc, e->args[1]));
   return is_still(
       step_of(lanes, isl_pw_aff_floor(isl_pw_aff_scale_down_val(function_of(model, e->args[0]), unit))));
@@ -157,13 +155,13 @@ static otc_progress find_progress(const otc_lanes *lanes, expr e) {
   return unknown;
 }
 
-static otc_progress progress_of(const otc_lanes *lanes, expr e) {
+otc_progress otc_progress_of(const otc_lanes *lanes, expr e) {
   struct otc_lane_facts *facts = &lanes->facts[e->serial];
   if (!facts->has_progress) *facts = (struct otc_lane_facts){true, find_progress(lanes, e)};
   return facts->progress;
 }
 
-bool otc_is_uniform(const otc_lanes *lanes, expr e) { return is_still(progress_of(lanes, e)); }
+bool otc_is_uniform(const otc_lanes *lanes, expr e) { return is_still(otc_progress_of(lanes, e)); }
 
 /* ---- Offsets ---- */
 
@@ -174,7 +172,7 @@ static int64_t extent_of(const otc_tc *tc, expr access, int axis) {
 otc_progress otc_offset_progress(const otc_lanes *lanes, expr access) {
   int64_t step = 0;
   for (int axis = 0; axis < access->arg_count; axis++) {
-    otc_progress subscript = progress_of(lanes, access->args[axis]);
+    otc_progress subscript = otc_progress_of(lanes, access->args[axis]);
     if (!subscript.known) return unknown;
     step = step * extent_of(lanes->model->tc, access, axis) + subscript.step;
   }

@@ -17,6 +17,8 @@ typedef struct {
 } otc_progress;
 
 otc_lanes otc_lanes_along(otc_polyhedral_model *model, int index, int64_t width);
+/* The step is known only for a subscript, or for what is uniform. */
+otc_progress otc_progress_of(const otc_lanes *lanes, const otc_tc_expr *expr);
 bool otc_is_uniform(const otc_lanes *lanes, const otc_tc_expr *expr);
 /* These two are of the offset in memory that a read or target has. */
 otc_progress otc_offset_progress(const otc_lanes *lanes, const otc_tc_expr *access);

@@ -67,11 +67,25 @@ static otc_expr encoded(otc_builder *b, otc_expr x, encoding to) {
   return from_levels(b, otc_div(b, x, argument(b, to.scale)), to);
 }
 
+typedef otc_expr float_function(otc_builder *b, otc_expr x);
+
+/* A byte has few values, so with constant encodings the function is a table. */
+static otc_expr mapped(otc_builder *b, int index, float_function *function, encoding to) {
+  enum { CODES = 256 };
+  encoding from = encoding_of(b, index);
+  if (!from.scale->constant || !from.zero->constant || !to.scale->constant || !to.zero->constant)
+    return encoded(b, function(b, decoded(b, index)), to);
+  otc_expr codes = otc_cast(b, otc_cast(b, otc_iota(b, OTC_SHAPE(CODES), 0), from.type), OTC_F32);
+  otc_expr y = function(b, otc_mul(b, otc_sub(b, codes, from.zero), from.scale));
+  otc_expr table = otc_as_weight(b, otc_to_levels(b, otc_div(b, y, to.scale), to.zero, to.type));
+  return otc_take(b, table, 0, otc_cast(b, otc_cast(b, otc_input(b, index), OTC_U8), OTC_I32));
+}
+
 static otc_expr recoded(otc_builder *b, int index, encoding to) {
   encoding from = read_encoding(b, index + 1, to.type);
   if (bytes_input(b, index)->dtype == to.type && from.scale == to.scale && from.zero == to.zero)
     return otc_input(b, index);
-  return encoded(b, decoded(b, index), to);
+  return mapped(b, index, otc_widen, to);
 }
 
 /* ---- Element by element ---- */
@@ -98,13 +112,15 @@ static otc_expr multiply(otc_builder *b) {
 }
 
 static otc_expr sigmoid(otc_builder *b) {
-  return encoded(b, otc_logistic(b, decoded(b, X)), result_encoding(b, UNARY_RESULT));
+  return mapped(b, X, otc_logistic, result_encoding(b, UNARY_RESULT));
 }
 
-static otc_expr leaky_relu(otc_builder *b) {
-  otc_expr x = decoded(b, X), leak = otc_with(b, OTC_MUL, x, otc_attr_float(b, "alpha", 0.01F));
-  return encoded(b, otc_select(b, otc_with(b, OTC_LT, x, 0), leak, x), result_encoding(b, UNARY_RESULT));
+static otc_expr leaky(otc_builder *b, otc_expr x) {
+  return otc_select(b, otc_with(b, OTC_LT, x, 0), otc_with(b, OTC_MUL, x, otc_attr_float(b, "alpha", 0.01F)),
+                    x);
 }
+
+static otc_expr leaky_relu(otc_builder *b) { return mapped(b, X, leaky, result_encoding(b, UNARY_RESULT)); }
 
 static otc_expr where(otc_builder *b) {
   enum { CONDITION, CHOSEN, OTHER = 4, RESULT = 7 };
