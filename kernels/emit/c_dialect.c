@@ -24,7 +24,7 @@ static void declare_temporary(otc_emitter *e, const otc_tc_statement *writer) {
   else
     otc_emit(e, "%s %s%s;", type, name, rows);
   if (collects_in_lanes(e, writer))
-    otc_emit(e, "_Alignas(64) %s %s_lanes%s[%" PRId64 "];", type, name, rows, m->lanes);
+    otc_emit(e, "_Alignas(64) %s %s_lanes[%" PRId64 "];", type, name, m->lanes);
 }
 
 static int declare_arguments(otc_emitter *e, otc_tc_role role, int position) {
@@ -68,33 +68,37 @@ static void end(otc_emitter *e) {
   otc_close(e, 0);
 }
 
-/* A temporary, or its lanes, for the current row. */
-static const char *of_row(otc_emitter *e, int tensor, const char *suffix) {
-  const char *name = OTC_TEXT(e, "%s%s", otc_name_of_tensor(e, tensor), suffix);
+static const char *lanes_of(otc_emitter *e, int tensor) {
+  return OTC_TEXT(e, "%s_lanes", otc_name_of_tensor(e, tensor));
+}
+
+/* A temporary for the current row. */
+static const char *of_row(otc_emitter *e, int tensor) {
+  const char *name = otc_name_of_tensor(e, tensor);
   if (!e->mapping->cpu.batched) return name;
   return OTC_TEXT(e, "%s[%s - %" PRId64 " * bp]", name, e->instance->coordinates[OTC_P],
                   e->mapping->axes[OTC_P].per_block);
 }
 
 static const char *temporary(otc_emitter *e, int tensor, bool partial) {
-  const char *name = of_row(e, tensor, ""), *const *at = e->instance->coordinates;
+  const char *name = of_row(e, tensor), *const *at = e->instance->coordinates;
   if (otc_is_kept_row(e, tensor)) return OTC_TEXT(e, "%s[%s]", name, at[OTC_CELL]);
   if (otc_reduces_by_lane(e->mapping)) return OTC_TEXT(e, "%s[%s]", name, at[OTC_LANE]);
-  return partial ? OTC_TEXT(e, "%s[%s]", of_row(e, tensor, "_lanes"), at[OTC_LANE]) : name;
+  return partial ? OTC_TEXT(e, "%s[%s]", lanes_of(e, tensor), at[OTC_LANE]) : name;
 }
 
 static void initialise(otc_emitter *e, const otc_tc_statement *reduction) {
   int tensor = reduction->targets[0]->id;
   if (collects_in_lanes(e, reduction))
     otc_emit(e, "for (int lane = 0; lane < %" PRId64 "; lane++) %s[lane] = %s;", e->mapping->lanes,
-             of_row(e, tensor, "_lanes"), otc_identity_of(e, reduction));
+             lanes_of(e, tensor), otc_identity_of(e, reduction));
   else
     otc_emit(e, "%s = %s;", temporary(e, tensor, true), otc_identity_of(e, reduction));
 }
 
 static void combine(otc_emitter *e, const otc_tc_statement *reduction) {
   const otc_tc_expr *target = reduction->targets[0];
-  const char *lanes = of_row(e, target->id, "_lanes");
+  const char *lanes = lanes_of(e, target->id);
   for (int64_t half = e->mapping->lanes / 2; half; half /= 2) {
     const char *operands[] = {OTC_TEXT(e, "%s[lane]", lanes),
                               OTC_TEXT(e, "%s[lane + %" PRId64 "]", lanes, half)};
@@ -102,7 +106,7 @@ static void combine(otc_emitter *e, const otc_tc_statement *reduction) {
     otc_emit(e, "for (int lane = 0; lane < %" PRId64 "; lane++) %s = %s;", half, operands[0],
              otc_spell_call(&e->arena, otc_tc_update_fn(reduction->update), target->dtype, operands));
   }
-  otc_emit(e, "%s = %s[0];", of_row(e, target->id, ""), lanes);
+  otc_emit(e, "%s = %s[0];", of_row(e, target->id), lanes);
 }
 
 static void stage(otc_emitter *e) {
@@ -141,13 +145,31 @@ static int count_branches(otc_emitter *e, const otc_tc_expr *value) {
   return count_branches(e, value->args[1]) + count_branches(e, value->args[2]);
 }
 
+static bool can_unswitch(otc_emitter *e, const otc_nest *instance) {
+  enum { MOST_BRANCHES = 64 };
+  e->instance = instance;
+  int branches = count_branches(e, otc_statement_of(e, instance)->values[0]);
+  return branches > 1 && branches <= MOST_BRANCHES;
+}
+
+/* Statements that each choose among parts of a concat have little to share. */
+static bool distribute(otc_emitter *e, const otc_nest *loop) {
+  if (!loop->body->next) return false;
+  for (const otc_nest *at = loop->body; at; at = at->next)
+    if (otc_is_temporary(e, otc_statement_of(e, at)->targets[0]->id) || !can_unswitch(e, at)) return false;
+  for (const otc_nest *at = loop->body; at; at = at->next) {
+    otc_nest *instance = otc_arena_copy(&e->arena, at, sizeof *at), alone = *loop;
+    instance->next = NULL;
+    alone.body = instance;
+    simd_loop(e, &alone);
+  }
+  return true;
+}
+
 /* Gives each part of a concat its own loop. A compiler does so only for a few, and else uses no vectors. */
 static bool unswitch(otc_emitter *e, const otc_nest *loop) {
-  enum { MOST_BRANCHES = 64 };
-  e->instance = loop->body;
+  if (loop->body->next || !can_unswitch(e, loop->body)) return false;
   const otc_tc_expr *value = otc_resolved(e, otc_statement_of(e, loop->body)->values[0]);
-  int branches = count_branches(e, value);
-  if (loop->body->next || branches == 1 || branches > MOST_BRANCHES) return false;
   const char *condition = otc_value_of(e, value->args[0]);
   for (int side = 0; side < 2; side++) {
     int scope = side ? otc_open(e, "else {") : otc_open(e, "if (%s) {", condition);
@@ -192,7 +214,7 @@ static void simd_loop(otc_emitter *e, const otc_nest *loop) {
   if (one_run) {
     define_axis(e, body, OTC_P);
     define_axis(e, body, OTC_R);
-    if (e->mapping->family == OTC_POINTWISE && unswitch(e, loop)) {
+    if (e->mapping->family == OTC_POINTWISE && (distribute(e, loop) || unswitch(e, loop))) {
       otc_close(e, outer);
       return;
     }

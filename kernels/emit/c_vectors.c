@@ -244,13 +244,31 @@ static const char *vector_of(otc_emitter *e, const otc_tc_expr *expr) {
   return e->values[expr->serial] = name;
 }
 
+static bool has_whole_bound(const otc_tc_expr *expr, otc_fn fn) {
+  return is_call(expr, fn) && expr->args[1]->kind == OTC_TC_LITERAL &&
+         expr->args[1]->literal.f == rint(expr->args[1]->literal.f) &&
+         fabs(expr->args[1]->literal.f) <= UINT8_MAX;
+}
+
+/* Only each lane's low byte is right. A quantiser's conversion can do its rounding too. */
+static const char *bytes_of(otc_emitter *e, const otc_tc_expr *value) {
+  if (value->kind != OTC_TC_CAST || value->args[0]->dtype != OTC_F32) return vector_of(e, value);
+  const otc_tc_expr *x = value->args[0];
+  if (!has_whole_bound(x, OTC_MIN) || !has_whole_bound(x->args[0], OTC_MAX) ||
+      !is_call(x->args[0]->args[0], OTC_ROUND))
+    return OTC_TEXT(e, "otc_truncate_lanes(%s)", vector_of(e, x));
+  const char *unrounded = vector_of(e, x->args[0]->args[0]->args[0]);
+  return OTC_TEXT(e, "otc_nearest_integers(otc_at_most(otc_at_least(%s, %s), %s))", unrounded,
+                  vector_of(e, x->args[0]->args[1]), vector_of(e, x->args[1]));
+}
+
 void otc_store_vector(otc_emitter *e, const otc_tc_statement *statement) {
   const otc_tc_expr *target = statement->targets[0], *value = statement->values[0];
   /* The store rounds. */
   if (value->kind == OTC_TC_CAST && value->dtype == OTC_F16 && target->dtype == OTC_F16 &&
       value->args[0]->dtype == OTC_F32)
     value = value->args[0];
-  const char *vector = vector_of(e, value);
+  const char *vector = (otc_is_byte(target->dtype) ? bytes_of : vector_of)(e, value);
   if (target->dtype == OTC_BOOL) vector = converted(e, OTC_BOOL, OTC_I32, vector);
   if (target->dtype == OTC_F16)
     otc_emit(e, "otc_store_halves(&%s, %s, count);", otc_element_of(e, target), vector);

@@ -114,6 +114,16 @@ OTC_INLINE otc_vector otc_round_lanes(otc_vector x) {
   return x;
 }
 
+/* Of floats that int32 can hold. */
+OTC_INLINE otc_register otc_nearest_integers(otc_vector x) {
+#ifdef __AVX2__
+  __asm__("vcvtps2dq %1, %0" : "=v"(x) : "v"(x));
+  return (otc_register)x;
+#else
+  return otc_truncate_lanes(otc_round_lanes(x));
+#endif
+}
+
 OTC_INLINE otc_halves otc_narrowed(otc_vector x) {
   otc_halves halves = {0};
 #if defined(__F16C__) && OTC_SIDE >= 8
@@ -203,8 +213,9 @@ OTC_INLINE void otc_store_lanes(void *to, otc_register x, int size, int64 count)
 #if OTC_SIDE == 8
   if (count >= OTC_SIDE) {
     __asm__("vpshufb %2, %1, %0" : "=x"(x) : "x"(x), "x"((otc_register){0} + 0x0c080400));
-    const uint64 bytes = x[0] | (uint64)x[4] << 32;
-    return (void)__builtin_memcpy(to, &bytes, sizeof bytes);
+    const uint32 low = x[0], high = x[4];
+    __builtin_memcpy(to, &low, sizeof low);
+    return (void)__builtin_memcpy((char *)to + sizeof low, &high, sizeof high);
   }
 #endif
   uint32 lanes[OTC_SIDE];

@@ -103,7 +103,6 @@ static bool is_batched(const otc_mapping *m) { return !otc_is_for_gpu(m) && m->c
 
 static otc_status add_nest(otc_tree *t, otc_handle *parent, batch b) {
   const otc_mapping *m = t->m;
-  if (is_batched(m)) parent = otc_add_loop(t, parent, OTC_P);
   otc_handle *r = has_loop(t, b, OTC_R) ? otc_add_loop(t, parent, OTC_R) : NULL;
   otc_handle *x =
       has_loop(t, b, OTC_X) && !has_outer_lanes(t) ? otc_add_loop(t, r ? r : parent, OTC_X) : NULL;
@@ -128,6 +127,7 @@ static otc_status add_nest(otc_tree *t, otc_handle *parent, batch b) {
 static otc_status add_pass(otc_tree *t, otc_handle *parent, batch body, int region_count) {
   bool shared = t->m->family == OTC_ROW || t->m->axes[OTC_R].threads > 1;
   bool peels = !body.region && otc_is_full(t->m, &t->tc->statements.at[body.statements[0]]);
+  if (is_batched(t->m)) parent = otc_add_loop(t, parent, OTC_P);
   if (accumulates(t, body))
     OTC_TRY(add_nest(t, parent, (batch){OTC_INIT, body.count, body.statements, body.region}));
   if (!peels) OTC_TRY(add_nest(t, parent, body));

@@ -77,7 +77,8 @@ static otc_expr mapped(otc_builder *b, int index, float_function *function, enco
     return encoded(b, function(b, decoded(b, index)), to);
   otc_expr codes = otc_cast(b, otc_cast(b, otc_iota(b, OTC_SHAPE(CODES), 0), from.type), OTC_F32);
   otc_expr y = function(b, otc_mul(b, otc_sub(b, codes, from.zero), from.scale));
-  otc_expr table = otc_as_weight(b, otc_to_levels(b, otc_div(b, y, to.scale), to.zero, to.type));
+  otc_tensor results = otc_known(b, otc_to_levels(b, otc_div(b, y, to.scale), to.zero, to.type));
+  otc_expr table = otc_constant(b, to.type, &results.shape, results.data);
   return otc_take(b, table, 0, otc_cast(b, otc_cast(b, otc_input(b, index), OTC_U8), OTC_I32));
 }
 
@@ -153,9 +154,11 @@ static otc_expr softmax(otc_builder *b) {
 
 static otc_expr mean_along(otc_builder *b, otc_axes axes) {
   encoding from = encoding_of(b, X), to = result_encoding(b, UNARY_RESULT);
-  otc_expr levels = otc_cast(b, levels_of(b, X), OTC_I32),
-           sum = otc_cast(b, otc_reduce(b, OTC_ADD, axes, levels), OTC_F32);
-  otc_expr divisor = otc_with_size(b, OTC_MUL, argument(b, to.scale), otc_count_along(levels, axes));
+  otc_expr codes = otc_cast(b, bytes_input(b, X), OTC_I32);
+  otc_size count = otc_count_along(codes, axes);
+  otc_expr zeros = otc_with_size(b, OTC_MUL, otc_cast(b, argument(b, from.zero), OTC_I32), count);
+  otc_expr sum = otc_cast(b, otc_sub(b, otc_reduce(b, OTC_ADD, axes, codes), zeros), OTC_F32);
+  otc_expr divisor = otc_with_size(b, OTC_MUL, argument(b, to.scale), count);
   return from_levels(b, otc_mul(b, sum, otc_div(b, argument(b, from.scale), divisor)), to);
 }
 
