@@ -192,7 +192,8 @@ static bool gains_by_vectors(otc_emitter *e, const otc_nest *loop) {
 }
 
 static bool write_in_vectors(otc_emitter *e, const otc_nest *loop) {
-  bool gains = e->mapping->cpu.has_vectors && loop->last && gains_by_vectors(e, loop);
+  bool gains = e->mapping->cpu.has_vectors && e->mapping->family != OTC_WINDOW && loop->last &&
+               gains_by_vectors(e, loop);
   e->instance = loop->body;
   if (!gains) return false;
   otc_open(e, "for (offset %s = %s; %s; %s += OTC_SIDE) {", loop->iterator, loop->start, loop->condition,

@@ -80,9 +80,23 @@ static bool can_convert(otc_dtype from, otc_dtype to) {
   return to != OTC_BOOL && !(is_real && (from == OTC_U32 || to == OTC_U32));
 }
 
-static bool is_contiguous(const otc_emitter *e, const otc_tc_expr *access) {
+static bool has_step(const otc_emitter *e, const otc_tc_expr *access, int step) {
   otc_progress offset = otc_offset_progress(&e->lanes, access);
-  return offset.known && offset.step == 1 && (e->tile || !otc_is_temporary(e, access->id));
+  return offset.known && offset.step == step && (e->tile || !otc_is_temporary(e, access->id));
+}
+
+/* A window's loop has only whole vectors, and holds each temporary in one. */
+static bool is_in_window(const otc_emitter *e, const otc_tc_expr *access) {
+  return e->mapping->family == OTC_WINDOW && access->dtype == OTC_F32;
+}
+static bool is_in_register(const otc_emitter *e, const otc_tc_expr *access) {
+  return is_in_window(e, access) && otc_is_temporary(e, access->id);
+}
+static bool skips_every_other(const otc_emitter *e, const otc_tc_expr *expr) {
+  return expr->kind == OTC_TC_READ && is_in_window(e, expr) && has_step(e, expr, 2);
+}
+static bool is_accessible(const otc_emitter *e, const otc_tc_expr *access) {
+  return has_step(e, access, 1) || is_in_register(e, access);
 }
 
 /* The subscript that a 64-bit integer is cast from, if that counts up from lane to lane; or NULL. */
@@ -125,14 +139,16 @@ static bool has_words(survey *s, const otc_tc_expr *expr) {
 }
 
 static bool is_supported(survey *s, const otc_tc_expr *expr) {
+  expr = otc_resolved(s->e, expr);
   if (s->seen[expr->serial]) return true;
   s->seen[expr->serial] = true;
   if (!has_lanes(expr->dtype)) return false;
   if (otc_is_uniform(&s->e->lanes, expr)) return true;
   s->has_narrow |= otc_dtypes[expr->dtype].size < 4 && expr->dtype != OTC_BOOL;
   s->has_words |= otc_dtypes[expr->dtype].size == 4;
-  s->gains |= is_call(expr, OTC_SIN) || is_call(expr, OTC_COS) || compares_counter(s->e, expr);
-  if (expr->kind == OTC_TC_READ) return is_contiguous(s->e, expr);
+  s->gains |= is_call(expr, OTC_SIN) || is_call(expr, OTC_COS) || compares_counter(s->e, expr) ||
+              skips_every_other(s->e, expr);
+  if (expr->kind == OTC_TC_READ) return is_accessible(s->e, expr) || skips_every_other(s->e, expr);
   if (compares_counter(s->e, expr)) return true;
   if (expr->kind == OTC_TC_CAST && is_long(expr->args[0]->dtype))
     return is_word(expr->dtype) && has_words(s, expr->args[0]);
@@ -147,8 +163,8 @@ static bool is_supported(survey *s, const otc_tc_expr *expr) {
 otc_vector_use otc_vector_use_of(otc_emitter *e, const otc_tc_statement *statement) {
   const otc_tc_expr *target = statement->targets[0];
   survey s = {e, OTC_NEW(&e->arena, bool, e->tc->expr_count), target->dtype == OTC_F16};
-  if (statement->update != OTC_TC_ASSIGN || !has_lanes(target->dtype) || !is_contiguous(e, target) ||
-      !is_supported(&s, statement->values[0]) || otc_needs_check(e, statement))
+  if (!has_lanes(target->dtype) || !is_accessible(e, target) || !is_supported(&s, statement->values[0]) ||
+      otc_needs_check(e, statement))
     return OTC_LACKS_VECTORS;
   return s.gains || (s.has_narrow && s.has_words) ? OTC_GAINS_BY_VECTORS : OTC_HAS_VECTORS;
 }
@@ -188,8 +204,14 @@ static const char *word_of(otc_emitter *e, const otc_tc_expr *expr, bool is_high
                   scalar_of(e, expr->args[1]), half);
 }
 
+const char *otc_register_of(otc_emitter *e, const otc_tc_expr *temporary) {
+  return OTC_TEXT(e, "%s_vector", otc_name_of_tensor(e, temporary->id));
+}
+
 static const char *loaded(otc_emitter *e, const otc_tc_expr *read) {
+  if (is_in_register(e, read)) return otc_register_of(e, read);
   const char *element = otc_element_of(e, read);
+  if (skips_every_other(e, read)) return OTC_TEXT(e, "otc_load_every_other(&%s)", element);
   if (read->dtype == OTC_F16) return OTC_TEXT(e, "otc_load_halves(&%s, count)", element);
   const char *lanes = OTC_TEXT(e, "otc_load_lanes(&%s, OTC_AS_%s, count)", element,
                                otc_dtypes[read->dtype].size == 1 ? otc_memory_type(read->dtype) : "float");
@@ -224,6 +246,7 @@ static const char *computed(otc_emitter *e, const otc_tc_expr *expr) {
 }
 
 static const char *vector_of(otc_emitter *e, const otc_tc_expr *expr) {
+  expr = otc_resolved(e, expr);
   const char *type = vector_type(expr->dtype);
   if (otc_is_uniform(&e->lanes, expr))
     return OTC_TEXT(e,
@@ -262,8 +285,23 @@ static const char *bytes_of(otc_emitter *e, const otc_tc_expr *value) {
                   vector_of(e, x->args[0]->args[1]), vector_of(e, x->args[1]));
 }
 
+static void update_register(otc_emitter *e, const otc_tc_statement *statement) {
+  static const char *const updates[] = {[OTC_TC_ASSIGN] = "%s = %s;",
+                                        [OTC_TC_SUM] = "%s += %s;",
+                                        [OTC_TC_PRODUCT] = "%s *= %s;",
+                                        [OTC_TC_MIN] = "%1$s = otc_minimum_lanes(%2$s, %1$s);",
+                                        [OTC_TC_MAX] = "%1$s = otc_maximum_lanes(%2$s, %1$s);"};
+  const char *value = vector_of(e, statement->values[0]);
+  // NOLINTNEXTLINE(clang-diagnostic-format-nonliteral): one of those above
+  otc_emit(e, updates[statement->update], otc_register_of(e, statement->targets[0]), value);
+}
+
 void otc_store_vector(otc_emitter *e, const otc_tc_statement *statement) {
   const otc_tc_expr *target = statement->targets[0], *value = statement->values[0];
+  if (is_in_register(e, target)) {
+    update_register(e, statement);
+    return;
+  }
   /* The store rounds. */
   if (value->kind == OTC_TC_CAST && value->dtype == OTC_F16 && target->dtype == OTC_F16 &&
       value->args[0]->dtype == OTC_F32)

@@ -10,3 +10,5 @@ typedef enum { OTC_LACKS_VECTORS, OTC_HAS_VECTORS, OTC_GAINS_BY_VECTORS } otc_ve
 otc_vector_use otc_vector_use_of(otc_emitter *e, const otc_tc_statement *statement);
 /* Prints one vector of it, in a loop where `count` elements are left. */
 void otc_store_vector(otc_emitter *e, const otc_tc_statement *statement);
+/* The variable in which a window's loop must hold a temporary. */
+const char *otc_register_of(otc_emitter *e, const otc_tc_expr *temporary);

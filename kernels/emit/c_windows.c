@@ -2,6 +2,7 @@
  * checks and checked indices among it. */
 #include "kernels/emit/c_windows.h"
 
+#include "kernels/emit/c_vectors.h"
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,7 +31,7 @@ static bool is_unrolled(const otc_nest *loop) {
     const char *position = at->coordinates[OTC_R];
     if (position[strspn(position, "0123456789")] ||
         strcmp(at->coordinates[OTC_P], loop->body->coordinates[OTC_P]) != 0 ||
-        strcmp(at->coordinates[OTC_X], loop->iterator) != 0)
+        strcmp(at->coordinates[OTC_X], loop->body->coordinates[OTC_X]) != 0)
       return false;
   }
   return true;
@@ -81,7 +82,7 @@ static void emit_lanes(otc_emitter *e, terms some, const otc_nest *bounds, bool 
   for (const term *t = some.first; t < some.end; t++) simd &= !t->has_checks_left;
   if (simd) otc_emit(e, "#pragma omp simd");
   int lanes = otc_open_loop(e, bounds);
-  otc_define_indices(e, OTC_X, bounds->iterator, 1, "");
+  otc_define_indices(e, OTC_X, bounds->body->coordinates[OTC_X], 1, "");
   for (const term *t = some.first; t < some.end; t++) {
     int scope = e->defined.count;
     enter_term(e, t);
@@ -122,6 +123,53 @@ static void emit_dynamic_row(otc_emitter *e, terms all, const otc_nest *loop) {
   otc_close(e, choice);
 }
 
+static bool gains_by_vectors(otc_emitter *e, terms all) {
+  bool gains = false, lacks = false;
+  for (const term *t = all.first; t < all.end; t++) {
+    int scope = e->defined.count;
+    enter_term(e, t);
+    for (e->instance = t->run.first; e->instance != t->run.end && e->instance->role == OTC_BODY;
+         e->instance = e->instance->next) {
+      otc_vector_use use = otc_vector_use_of(e, otc_statement_of(e, e->instance));
+      lacks |= use == OTC_LACKS_VECTORS;
+      gains |= use == OTC_GAINS_BY_VECTORS;
+    }
+    otc_forget(e, scope);
+  }
+  return gains && !lacks;
+}
+
+static void emit_vector_of_term(otc_emitter *e, const term *t) {
+  int scope = e->defined.count;
+  enter_term(e, t);
+  for (e->instance = t->run.first; e->instance != t->run.end; e->instance = e->instance->next) {
+    const otc_tc_statement *s = otc_statement_of(e, e->instance);
+    if (e->instance->role == OTC_INIT)
+      otc_emit(e, "%s = otc_splat(%s);", otc_register_of(e, s->targets[0]), otc_identity_of(e, s));
+    else
+      otc_store_vector(e, s);
+  }
+  otc_forget(e, scope);
+}
+
+/* For AVX2, where a compiler takes five shuffles to read every other float. Leaves the scope for the other
+ * cases open. */
+static int emit_in_vectors(otc_emitter *e, terms all, const otc_nest *loop) {
+  otc_emit(e, "const offset final = (%s) + 1 - OTC_SIDE;", loop->last);
+  int choice = otc_open(e, "if (OTC_SIDE == 8 && final >= %s) {", loop->start);
+  int vectors =
+      otc_open(e, "for (offset done = %s; done < final + OTC_SIDE; done += OTC_SIDE) {", loop->start);
+  otc_emit(e, "const offset %s = otc_min(done, final), count = OTC_SIDE;", loop->iterator);
+  otc_define_indices(e, OTC_X, loop->body->coordinates[OTC_X], 1, "");
+  for (const otc_tc_statement *s = e->tc->statements.at; s < OTC_END(e->tc->statements); s++)
+    if (otc_is_temporary(e, s->targets[0]->id))
+      otc_emit(e, "otc_vector %s;", otc_register_of(e, s->targets[0]));
+  for (const term *t = all.first; t < all.end; t++) emit_vector_of_term(e, t);
+  otc_close(e, vectors);
+  otc_close(e, choice);
+  return otc_open(e, "else {");
+}
+
 bool otc_emit_window_loop(otc_emitter *e, const otc_nest *loop) {
   if (e->mapping->family != OTC_WINDOW || !is_unrolled(loop)) return false;
   OTC_LIST(term) found = {0};
@@ -137,11 +185,14 @@ bool otc_emit_window_loop(otc_emitter *e, const otc_nest *loop) {
   }
   terms all = {found.at, OTC_END(found)};
   bool has_bytes = otc_dtypes[otc_statement_of(e, loop->body)->targets[0]->dtype].size == 1;
-  if (e->mapping->axes[OTC_X].dynamic && loop->last && loop->body->role == OTC_INIT && !has_bytes &&
-      !has_shared_guards)
+  bool is_whole = loop->last && loop->body->role == OTC_INIT;
+  bool has_vectors = is_whole && e->mapping->cpu.has_vectors && gains_by_vectors(e, all);
+  int otherwise = has_vectors ? emit_in_vectors(e, all, loop) : 0;
+  if (e->mapping->axes[OTC_X].dynamic && is_whole && !has_bytes && !has_shared_guards)
     emit_dynamic_row(e, all, loop);
   else
     emit_guarded_terms_apart(e, all, loop);
+  if (has_vectors) otc_close(e, otherwise);
   otc_close(e, scope);
   return true;
 }

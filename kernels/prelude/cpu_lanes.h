@@ -103,6 +103,27 @@ OTC_INLINE otc_vector otc_at_most(otc_vector x, otc_vector most) {
 #endif
 }
 
+/* These two pass a NaN in either on. */
+OTC_INLINE otc_vector otc_maximum_lanes(otc_vector a, otc_vector b) {
+  return (otc_vector)((otc_register)otc_at_least(b, a) | (otc_register)(a != a));
+}
+OTC_INLINE otc_vector otc_minimum_lanes(otc_vector a, otc_vector b) {
+  return (otc_vector)((otc_register)otc_at_most(b, a) | (otc_register)(a != a));
+}
+
+/* It reads nothing after the last. */
+OTC_INLINE otc_vector otc_load_every_other(const float *from) {
+  otc_vector x = {0};
+#if OTC_SIDE == 8
+  __asm__("vshufps $0xd8, %2, %1, %0\n\tvpermpd $0xd8, %0, %0"
+          : "=x"(x)
+          : "x"(*(const otc_vector *)from), "m"(*(const otc_vector *)(from + 7)));
+#else
+  for (int lane = 0; lane < OTC_SIDE; lane++) x[lane] = from[2 * lane];
+#endif
+  return x;
+}
+
 OTC_INLINE otc_vector otc_round_lanes(otc_vector x) {
 #if OTC_SIDE == 16
   __asm__("vrndscaleps $8, %1, %0" : "=v"(x) : "v"(x));

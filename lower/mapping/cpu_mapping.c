@@ -72,7 +72,7 @@ static otc_status map_blocks(const otc_survey *s, otc_mapping *m) {
   m->cpu.scalar = o->vector == 1;
   m->cpu.serial_points = o->blocks == 1 ? INT64_MAX : 0;
   m->cpu.has_vectors =
-      (m->family == OTC_POINTWISE || m->family == OTC_ROW) && !m->cpu.scalar && s->suits_vectors;
+      m->family != OTC_TRANSPOSE && m->family != OTC_COLUMN && !m->cpu.scalar && s->suits_vectors;
   m->cpu.streams = should_stream(s, m);
   enum { MAX_COLUMNS = 1024, MIN_COLUMNS = 64, MIN_POINTS = 256, ENOUGH_ROWS = 16 };
   otc_axis *p = &m->axes[OTC_P], *x = &m->axes[OTC_X];

@@ -186,11 +186,19 @@ static void stand_in_for_dynamic_axes(const otc_tc *tc, otc_mapping *m) {
   }
 }
 
+static bool skips_every_other(otc_survey *s, const otc_mapping *m) {
+  otc_lanes lanes = otc_lanes_along(&s->model, otc_lane_index(m), 0);
+  for (int i = 0; i < s->accesses.count; i++)
+    if (otc_offset_progress(&lanes, s->accesses.at[i]).step == 2) return true;
+  return false;
+}
+
 static otc_status survey_and_map(otc_survey *s, const otc_target *target, otc_mapping *m) {
   survey_statements(s, m);
   survey_expressions(s, m);
   assign_axes(s, m);
   stand_in_for_dynamic_axes(s->tc, m);
+  if (m->family == OTC_WINDOW) s->suits_vectors = skips_every_other(s, m);
   return target->gpu ? otc_map_gpu(s, target, m) : otc_map_cpu(s, m);
 }
 

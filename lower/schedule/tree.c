@@ -71,7 +71,8 @@ static otc_status vectorise_segment(otc_tree *t, otc_handle *loop, bool peels, b
   cut_into_strips(t, loop, in_strips);
   if (!tail) return OTC_OK;
   otc_region *last = otc_region_in(t, tail);
-  last->begin[OTC_X] = last->end[OTC_X] - otc_power_of_two_above(length % unit);
+  int64_t least = m->family == OTC_WINDOW && m->cpu.has_vectors ? otc_min_i64(unit, VECTOR / 2) : 1;
+  last->begin[OTC_X] = last->end[OTC_X] - otc_max_i64(otc_power_of_two_above(length % unit), least);
   cut_into_strips(t, tail, in_strips);
   return OTC_OK;
 }
