@@ -1,5 +1,6 @@
 /* Resize and Upsample, one axis at a time. Where each result element reads follows from shapes, so it is
  * worked out here, in tables as long as that axis. */
+#include "graph/ir/layouts.h"
 #include "graph/ops/support.h"
 #include <math.h>
 
@@ -261,10 +262,31 @@ static otc_expr extrapolate(otc_builder *b, const method *how, const resized_axi
   return otc_select(b, mask, otc_number(b, y->dtype, otc_attr_float(b, "extrapolation_value", 0)), y);
 }
 
+/* A CPU gathers along the last axis one element at a time. So it does that once for each row of the input, if
+ * the other axes would read those several times. */
+static bool resizes_rows_first(const method *how, const resized_axis *axes, otc_expr x) {
+  int last = x->shape.rank - 1;
+  double reads = 1;
+  for (int k = 0; k < last; k++) {
+    const resized_axis *axis = &axes[k];
+    double scale = axis->up
+                       ? axis->up / axis->down
+                       : (double)otc_size_typical(axis->new_length) / (double)otc_size_typical(axis->length);
+    if (scale != 1) reads *= scale * (how->filter == NEAREST ? 1 : how->filter == LINEAR ? 2 : 4);
+  }
+  return reads > 1.5 && !(x->shape.rank > 2 && otc_is_channels_last(x));
+}
+
 static otc_expr resize_all(otc_builder *b, const method *how, const resized_axis *axes) {
   otc_expr x = otc_input(b, 0), y = how->filter == NEAREST ? x : otc_as_real(b, x);
   bool rounds = how->filter != NEAREST && !otc_is_float(x->dtype);
-  for (int axis = 0; axis < x->shape.rank; axis++) y = resize_axis(b, how, &axes[axis], y, axis);
+  int end = x->shape.rank;
+  if (resizes_rows_first(how, axes, x)) {
+    end--;
+    otc_expr rows = resize_axis(b, how, &axes[end], y, end);
+    y = rows == y || otc_is_view(rows) ? rows : otc_materialise(b, rows);
+  }
+  for (int axis = 0; axis < end; axis++) y = resize_axis(b, how, &axes[axis], y, axis);
   for (int axis = 0; how->transform == CROP && axis < x->shape.rank; axis++)
     y = extrapolate(b, how, &axes[axis], y, axis);
   return rounds ? otc_saturate(b, otc_unary(b, OTC_ROUND, y), x->dtype) : otc_narrow(b, y);
