@@ -53,12 +53,22 @@ static bool can_be_tiled(const otc_fusion *fusion, otc_expr value) {
          otc_tile_limit_of(fusion->target, value) != OTC_TILES_NONE;
 }
 
+/* oneDNN takes about half a microsecond to start on each matrix. */
+static bool is_batch_of_small_matrices(otc_product_shape shape) {
+  enum { FEWEST_MATRICES = 16, MOST_PRODUCTS = 1 << 15 };
+  double products = (double)otc_size_typical(shape.rows) * (double)otc_size_typical(shape.terms) *
+                    (double)otc_size_typical(shape.columns);
+  return shape.columns != 1 && otc_size_typical(shape.batch) >= FEWEST_MATRICES && products <= MOST_PRODUCTS;
+}
+
 /* On a GPU, only what needs no tensor cores is known to beat the library. Narrow results would leave most of
  * a processor's lanes idle. */
 static bool prefers_tiles(const otc_fusion *fusion, otc_expr matmul) {
   enum { FEWEST_COLUMNS = 8 };
   otc_product_shape shape = otc_product_shape_of(matmul);
   if (fusion->graph->keep_nodes_apart || !can_be_tiled(fusion, matmul)) return false;
+  if (!fusion->target->gpu && is_batch_of_small_matrices(shape))
+    return otc_generates(fusion->target, matmul, "matmul", true);
   bool by_default = (otc_has_weights(matmul) || otc_dequantises(matmul)) && shape.columns >= FEWEST_COLUMNS &&
                     (!fusion->target->gpu || otc_are_few_rows(shape.rows));
   return otc_generates(fusion->target, matmul, "matmul", by_default);

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 otc_digest otc_call_digest(const otc_call *call) {
-  int64_t fields[] = {call->kind,       call->dtype,  call->activation, call->constant_weights,
-                      call->allow_tf32, call->causal, call->finite_math};
+  int64_t fields[] = {call->kind,       call->dtype,  call->activation,  call->constant_weights,
+                      call->allow_tf32, call->causal, call->finite_math, call->trained_weights};
   float bounds[] = {call->low, call->high, call->scale};
   otc_digest digest = otc_digest_bytes(call->weights, fields, sizeof fields);
   digest = otc_digest_bytes(digest, bounds, sizeof bounds);

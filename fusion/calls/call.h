@@ -44,6 +44,7 @@ typedef struct {
   float scale;           /* of attention, like the next; positive */
   bool causal;           /* Q equals K, and a query sees no later key */
   bool constant_weights; /* w never changes, so the library may pack it */
+  bool trained_weights;  /* of a conv on a CPU: nothing relies on the order of its arithmetic */
   bool allow_tf32;
   bool finite_math; /* the activation may turn a NaN into a number */
 } otc_call;

@@ -1,5 +1,6 @@
 /* Matches each conv and matmul, with what follows it, to a library call. */
 #include "fusion/stages.h"
+#include "graph/passes/trained_weights.h"
 
 #include <math.h>
 
@@ -84,8 +85,10 @@ static otc_call call_for(const otc_fusion *fusion, otc_expr contraction, const m
                    .allow_tf32 = fusion->target->allow_tf32,
                    .finite_math = m->activation && fusion->target->finite_math};
   if (call.kind == OTC_CONV) call.conv = *contraction->conv;
-  if (call.kind == OTC_CONV && call.constant_weights && !fusion->target->gpu)
+  if (call.kind == OTC_CONV && call.constant_weights && !fusion->target->gpu) {
     call.weights = contraction->operands[1]->digest;
+    call.trained_weights = !fusion->graph->keep_nodes_apart && otc_is_trained_product(contraction);
+  }
   otc_expr bias = m->slots[OTC_CALL_BIAS];
   if (bias) call.operands[OTC_CALL_BIAS] = (otc_operand){true, {1, {otc_count(bias)}}, {1}};
   call.operands[OTC_CALL_RESIDUAL].present = m->slots[OTC_CALL_RESIDUAL] != NULL;

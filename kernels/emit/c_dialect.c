@@ -112,8 +112,9 @@ static void combine(otc_emitter *e, const otc_tc_statement *reduction) {
 static void stage(otc_emitter *e) {
   for (int tile = 0; tile < e->mapping->staged_count; tile++) {
     otc_tile_source from = otc_source_of_tile(e, tile);
-    otc_emit(e, "otc_stage(tile%d, %" PRId64 ", %s, %" PRId64 ", %s, %s);", tile, tile_pitch(e), from.start,
-             from.stride, from.rows, from.columns);
+    otc_emit(e, "otc_stage%s(tile%d, %" PRId64 ", %s, %" PRId64 ", %s, %s);",
+             otc_dtypes[e->mapping->staged[tile]->dtype].size == 1 ? "_bytes" : "", tile, tile_pitch(e),
+             from.start, from.stride, from.rows, from.columns);
   }
 }
 
@@ -152,11 +153,32 @@ static bool can_unswitch(otc_emitter *e, const otc_nest *instance) {
   return branches > 1 && branches <= MOST_BRANCHES;
 }
 
-/* Statements that each choose among parts of a concat have little to share. */
+/* Whether it needs a read that varies along the loop, and that another statement has claimed. */
+static bool shares_reads(otc_emitter *e, const otc_tc_expr *expr, const otc_nest *instance,
+                         const otc_nest **claims) {
+  if (claims[expr->serial] == instance || otc_is_uniform(&e->lanes, expr)) return false;
+  if (expr->kind == OTC_TC_READ && claims[expr->serial]) return true;
+  claims[expr->serial] = instance;
+  for (int i = 0; i < expr->arg_count; i++)
+    if (shares_reads(e, expr->args[i], instance, claims)) return true;
+  return false;
+}
+
+static bool interleaves(const otc_emitter *e, const otc_tc_expr *target) {
+  return otc_offset_progress(&e->lanes, target).step != 1;
+}
+
+/* Statements that share nothing, as the parts of a concat, each get their own loop and so their own vectors.
+ */
 static bool distribute(otc_emitter *e, const otc_nest *loop) {
-  if (!loop->body->next) return false;
-  for (const otc_nest *at = loop->body; at; at = at->next)
-    if (otc_is_temporary(e, otc_statement_of(e, at)->targets[0]->id) || !can_unswitch(e, at)) return false;
+  if (!loop->body->next || e->mapping->cpu.streams) return false;
+  const otc_nest **claims = OTC_NEW(&e->arena, const otc_nest *, e->tc->expr_count);
+  for (const otc_nest *at = loop->body; at; at = at->next) {
+    const otc_tc_statement *s = otc_statement_of(e, at);
+    if (otc_is_temporary(e, s->targets[0]->id) || shares_reads(e, s->values[0], at, claims) ||
+        interleaves(e, s->targets[0]))
+      return false;
+  }
   for (const otc_nest *at = loop->body; at; at = at->next) {
     otc_nest *instance = otc_arena_copy(&e->arena, at, sizeof *at), alone = *loop;
     instance->next = NULL;

@@ -103,6 +103,50 @@ OTC_INLINE void otc_stage(void *tile, int64 pitch, const void *source, int64 str
     }
 }
 
+/* ---- Transposing bytes, in squares of 16 ---- */
+
+typedef uint8 otc_bytes __attribute__((vector_size(16), aligned(1), may_alias));
+#define OTC_ZIP_BYTES(n)                                                                                     \
+  n, n + 16, n + 1, n + 17, n + 2, n + 18, n + 3, n + 19, n + 4, n + 20, n + 5, n + 21, n + 6, n + 22,       \
+      n + 7, n + 23
+#ifdef __clang__
+#define otc_zip_bytes(a, b, first) __builtin_shufflevector(a, b, OTC_ZIP_BYTES(first))
+#else
+#define otc_zip_bytes(a, b, first) __builtin_shuffle(a, b, (otc_bytes){OTC_ZIP_BYTES(first)})
+#endif
+
+/* As otc_stage. */
+OTC_INLINE void otc_stage_bytes(void *tile, int64 pitch, const void *source, int64 stride, int64 rows,
+                                int64 columns) {
+  uint8 *to = tile;
+  const uint8 *from = source;
+  if (rows < 16 || columns < 16) {
+    for (int64 row = 0; row < rows; row++)
+      for (int64 column = 0; column < columns; column++)
+        to[column * pitch + row] = from[row * stride + column];
+    return;
+  }
+  for (int64 r = 0; r < rows; r += 16)
+    for (int64 c = 0; c < columns; c += 16) {
+      const int64 row = r + 16 > rows ? rows - 16 : r, column = c + 16 > columns ? columns - 16 : c;
+      otc_bytes lines[16], zipped[16];
+#pragma GCC unroll 16
+      for (int i = 0; i < 16; i++) lines[i] = *(const otc_bytes *)(from + (row + i) * stride + column);
+#pragma GCC unroll 4
+      for (int round = 0; round < 4; round++) {
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; i++) {
+          zipped[2 * i] = otc_zip_bytes(lines[i], lines[i + 8], 0);
+          zipped[2 * i + 1] = otc_zip_bytes(lines[i], lines[i + 8], 8);
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < 16; i++) lines[i] = zipped[i];
+      }
+#pragma GCC unroll 16
+      for (int i = 0; i < 16; i++) *(otc_bytes *)(to + (column + i) * pitch + row) = lines[i];
+    }
+}
+
 /* ---- Stores that pass the caches by, and so need not read the line first. The device fences them. ---- */
 
 typedef float otc_floats __attribute__((vector_size(4 * OTC_SIDE), may_alias));

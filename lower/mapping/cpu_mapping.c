@@ -42,7 +42,8 @@ static otc_status require_stack(int64_t bytes) {
                   ROW_BYTES);
 }
 
-/* The prelude transposes 32-bit elements in registers. Others are read in place, a tile at a time. */
+/* The prelude transposes bytes and 32-bit elements in registers. Others are read in place, a tile at a time.
+ */
 static otc_status map_transpose(const otc_survey *s, otc_mapping *m) {
   enum { ACROSS = VECTOR, ALONG = 2048 }; /* one cache line of the source, and long runs of the result */
   otc_axis *r = &m->axes[OTC_R], *x = &m->axes[OTC_X];
@@ -52,7 +53,8 @@ static otc_status map_transpose(const otc_survey *s, otc_mapping *m) {
   m->cpu.streams &= x->per_block % OTC_STREAMED_STRIP == 0;
   int kept = 0;
   for (int i = 0; i < m->staged_count; i++)
-    if (otc_dtypes[m->staged[i]->dtype].size == 4) m->staged[kept++] = m->staged[i];
+    if (otc_dtypes[m->staged[i]->dtype].size == 4 || otc_dtypes[m->staged[i]->dtype].size == 1)
+      m->staged[kept++] = m->staged[i];
   m->staged_count = kept;
   return require_stack((int64_t)sizeof(float) * kept * r->per_block * x->per_block);
 }
@@ -65,6 +67,13 @@ static bool should_stream(const otc_survey *s, const otc_mapping *m) {
   return written > ALL_CACHE_BYTES && !m->cpu.scalar && !otc_reduces_by_lane(m) && !s->guards &&
          !m->axes[OTC_X].dynamic && lanes_for(s) == OTC_STREAMED_STRIP &&
          m->axes[OTC_X].extent % OTC_STREAMED_STRIP == 0;
+}
+
+/* Of a column. Cheap terms would otherwise wait for their results to be loaded and stored. */
+static int64_t terms_at_a_time(const otc_survey *s, int64_t depth) {
+  enum { MOST_TERMS = 8, MOST_OPERATIONS = 12 };
+  return s->guards || s->kept_words || s->operations > MOST_OPERATIONS || depth < 2 * MOST_TERMS ? 1
+                                                                                                 : MOST_TERMS;
 }
 
 static otc_status map_blocks(const otc_survey *s, otc_mapping *m) {
@@ -93,7 +102,7 @@ static otc_status map_blocks(const otc_survey *s, otc_mapping *m) {
     m->lanes = width = x->per_block = choose_tile(s, m, OTC_X, even_tile(x->extent, most));
     m->cpu.streams &= width % OTC_STREAMED_STRIP == 0;
     if (m->family == OTC_COLUMN && !m->axes[OTC_R].dynamic)
-      m->unroll = otc_min_i64(otc_chosen(o->unroll, 1), depth);
+      m->unroll = otc_min_i64(otc_chosen(o->unroll, terms_at_a_time(s, depth)), depth);
     if (s->reduced && width > MAX_COLUMNS)
       OTC_TRY(require_stack((int64_t)sizeof(double) * width * s->tc->statements.count));
   }

@@ -155,6 +155,7 @@ Otcb__Call *otc_call_out(otc_size_writer *w, const otc_call *call, const int *op
   out->scale = call->scale;
   out->causal = call->causal;
   out->constant_weights = call->constant_weights;
+  out->trained_weights = call->trained_weights;
   out->allow_tf32 = call->allow_tf32;
   out->weights_key = otc_digest_out(arena, call->weights);
   return out;
@@ -180,10 +181,16 @@ otc_status otc_call_in(otc_size_reader sizes, const Otcb__Call *call, const int6
   OTC_EXPECT((size_t)call->kind < OTC_COUNT(call_kinds) &&
                  (size_t)call->activation < OTC_COUNT(activations) && call->x && call->w && call->y,
              "call");
-  *out = (otc_call){
-      call_kinds[call->kind], .activation = activations[call->activation], .low = call->low,
-      .high = call->high,     .weights = otc_digest_in(call->weights_key), .scale = call->scale,
-      .causal = call->causal, .constant_weights = call->constant_weights,  .allow_tf32 = call->allow_tf32};
+  *out = (otc_call){call_kinds[call->kind],
+                    .activation = activations[call->activation],
+                    .low = call->low,
+                    .high = call->high,
+                    .weights = otc_digest_in(call->weights_key),
+                    .scale = call->scale,
+                    .causal = call->causal,
+                    .constant_weights = call->constant_weights,
+                    .allow_tf32 = call->allow_tf32,
+                    .trained_weights = call->trained_weights};
   OTC_TRY(otc_dtype_in(call->type, &out->dtype));
   for (int slot = 0; slot < OTC_CALL_SLOTS; slot++) {
     const Otcb__Call__Operand *operand = slot <= OTC_CALL_Y ? *operand_field(call, slot) : NULL;

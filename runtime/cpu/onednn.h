@@ -85,3 +85,24 @@ otc_status otc_onednn_run_slices(const otc_onednn_slicing *slicing, void *const 
 /* Whether it should do without a primitive. */
 bool otc_onednn_suits_sgemm(const otc_onednn_problem *problem);
 otc_status otc_onednn_prepare_sgemm(const otc_onednn_problem *problem, otc_routine **out);
+
+/* How a 3×3 conv runs on tiles of 2×2 results. */
+typedef struct {
+  otc_call call;
+  int64_t channels, filters;
+  int64_t tiles[2], tile_count; /* along each axis of an image, and in all */
+  int64_t block;                /* the tiles that a thread takes at a time */
+  int threads;
+  otc_onednn_repacking weights; /* only says where they are */
+  size_t workspace_bytes;       /* 0 if the conv does not run so */
+} otc_onednn_winograd;
+
+bool otc_onednn_suits_winograd(const otc_call *call);
+/* The weights stay as `stored` for the primitive. The result refers to `arena`. */
+otc_status otc_onednn_plan_winograd(otc_arena *arena, const otc_call *call, const otc_blocked_layout *stored,
+                                    otc_onednn_winograd *out);
+/* False for operands that are huge or not finite: the transforms would make a NaN of an infinity. */
+bool otc_onednn_allows_winograd(const otc_onednn_winograd *winograd, void *const pointers[OTC_CALL_SLOTS],
+                                size_t weight_bytes);
+otc_status otc_onednn_run_winograd(const otc_onednn_winograd *winograd, void *const pointers[OTC_CALL_SLOTS],
+                                   float *workspace);

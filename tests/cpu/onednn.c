@@ -130,6 +130,28 @@ static void large_images_run_in_slices_of_rows(void **state) {
   omp_set_num_threads(threads);
 }
 
+static void trained_3x3_convs_run_on_winograd_tiles(void **state) {
+  (void)state;
+  otc_call calls[] = {
+      conv((otc_shape){4, {1, 48, 14, 14}}, (otc_shape){4, {64, 48, 3, 3}},
+           (otc_conv_geometry){1, {1, 1}, {1, 1}, {1, 1}, {1, 1}}),
+      conv((otc_shape){4, {3, 51, 21, 23}}, (otc_shape){4, {49, 51, 3, 3}},
+           (otc_conv_geometry){1, {1, 1}, {1, 1}, {0, 2}, {1, 0}}),
+      conv((otc_shape){4, {1, 48, 17, 19}}, (otc_shape){4, {50, 48, 3, 3}},
+           (otc_conv_geometry){1, {1, 1}, {3, 2}, {3, 2}, {3, 1}}),
+  };
+  int threads = omp_get_max_threads();
+  for (size_t i = 0; i < OTC_COUNT(calls); i++)
+    for (long epilogue = 0; epilogue < EPILOGUES; epilogue += 5) {
+      omp_set_num_threads(1 + (int)(epilogue % 2));
+      otc_call call = with_epilogue(calls[i], epilogue);
+      assert_false(otc_onednn_suits_winograd(&call));
+      call.trained_weights = true;
+      assert_true(otc_onednn_suits_winograd(&call) && check_call(library, &call));
+    }
+  omp_set_num_threads(threads);
+}
+
 static otc_call random_conv(void) {
   int spatial = (int)ONE_OF(1, 2, 2, 2, 3);
   otc_conv_geometry geometry = {ONE_OF(1, 1, 1, 2, 3, 17)};
@@ -400,6 +422,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(attention_needs_no_copies),
       cmocka_unit_test(long_convs_run_in_slices),
       cmocka_unit_test(large_images_run_in_slices_of_rows),
+      cmocka_unit_test(trained_3x3_convs_run_on_winograd_tiles),
       cmocka_unit_test(random_convs_are_right_or_refused),
       cmocka_unit_test(random_matmuls_are_right_or_refused),
       cmocka_unit_test(what_it_cannot_do_is_refused),
