@@ -189,18 +189,16 @@ static otc_expr mish(otc_builder *b) {
 
 static otc_expr softsign(otc_builder *b) { return otc_narrow(b, softsign_of(b, otc_float_input(b, 0))); }
 
-/* x * (1 + sigmoidal) / 2 */
-static otc_expr gated_by(otc_builder *b, otc_expr x, otc_expr sigmoidal) {
-  return otc_mul(b, otc_with(b, OTC_MUL, x, 0.5), otc_with(b, OTC_ADD, sigmoidal, 1));
-}
-
 otc_expr otc_erf_gelu(otc_builder *b, otc_expr x) {
-  return gated_by(b, x, otc_unary(b, OTC_ERF, otc_with(b, OTC_MUL, x, M_SQRT1_2)));
+  otc_expr erf = otc_unary(b, OTC_ERF, otc_with(b, OTC_MUL, x, M_SQRT1_2));
+  return otc_mul(b, otc_with(b, OTC_MUL, x, 0.5), otc_with(b, OTC_ADD, erf, 1));
 }
 
+/* (1 + tanh(u)) / 2 is 1 / (1 + exp(-2 u)), which costs less and cancels nothing. */
 otc_expr otc_tanh_gelu(otc_builder *b, otc_expr x) {
-  otc_expr cubic = otc_add(b, x, otc_with(b, OTC_MUL, otc_power(b, x, 3), 0.044715));
-  return gated_by(b, x, otc_unary(b, OTC_TANH, otc_with(b, OTC_MUL, cubic, sqrt(M_2_PI))));
+  double factor = -2 * sqrt(M_2_PI);
+  otc_expr slope = otc_with(b, OTC_ADD, otc_with(b, OTC_MUL, otc_mul(b, x, x), factor * 0.044715), factor);
+  return otc_div(b, x, otc_with(b, OTC_ADD, otc_unary(b, OTC_EXP, otc_mul(b, x, slope)), 1));
 }
 
 otc_expr otc_gelu(otc_builder *b, otc_expr x) {

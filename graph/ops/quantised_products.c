@@ -1,6 +1,7 @@
 /* Matmuls and convs of quantised tensors. Those of two are exact, in int32. */
 #include "graph/ir/conv_forms.h"
 #include "graph/ir/interning.h"
+#include "graph/ir/layouts.h"
 #include "graph/ops/quantization.h"
 #include "graph/ops/window.h"
 
@@ -70,6 +71,8 @@ static otc_expr integer_form(otc_builder *b, otc_expr conv, otc_expr x, otc_expr
       x_zero = otc_with(b, OTC_ADD, x_zero, x->dtype == OTC_I8 ? 128 : -128);
       x = otc_other_signedness(b, x);
     }
+    if (otc_count(w) > w->shape.dims[0] * w->shape.dims[1] && w->shape.dims[1] >= OTC_FEWEST_CHANNEL_LANES)
+      x = otc_with_channels_last(b, x); /* each tap would transpose it */
     otc_expr patches = otc_conv_patches(b, conv, x, otc_cast(b, x_zero, x->dtype));
     return otc_channels_first(b, otc_integer_matmul(b, patches, x_zero, otc_filter_matrix(b, w),
                                                     otc_reshape(b, w_zero, OTC_SHAPE(otc_count(w_zero)))));

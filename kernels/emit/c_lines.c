@@ -32,31 +32,47 @@ static void define_neighbouring_lines(otc_emitter *e) {
            OTC_LINE_STRIP);
 }
 
+static const char *scan_start(otc_emitter *e) {
+  const otc_tc_statement *running = &e->tc->statements.at[1];
+  return otc_is_float(running->targets[0]->dtype) && running->update == OTC_TC_SUM
+             ? "-0.0"
+             : otc_identity_of(e, running);
+}
+
+static void scan_one_line(otc_emitter *e, otc_dtype wide) {
+  otc_define_line(e, "unit");
+  otc_emit(e, "%s sum = %s;", otc_register_type(wide), scan_start(e));
+  int scope = open_strips_of_line(e);
+  compute_strip(e, otc_line_type(e, 0), "j");
+  otc_emit(e, "for (offset j = first; j < end; j++) strip[j - first] = sum = %s;",
+           otc_scan_step(e, wide, "strip[j - first]", "sum"));
+  open_strip(e, "j", 2);
+  otc_emit_scan_result(e, "strip[j - first]");
+  otc_close(e, scope);
+  otc_close(e, scope);
+}
+
+static void scan_neighbouring_lines(otc_emitter *e, otc_dtype wide) {
+  define_neighbouring_lines(e);
+  otc_emit(e, "_Alignas(64) %s sums[%d];", otc_register_type(wide), OTC_LINE_STRIP);
+  otc_emit(e, "for (offset k = first; k < end; k++) sums[k - first] = %s;", scan_start(e));
+  int scope = otc_open(e, "for (offset j = 0; j < length; j++) {");
+  open_strip(e, "k", otc_needs_check(e, e->tc->statements.at) ? 0 : 2);
+  otc_emit(e, "%s term = %s;", otc_line_type(e, 0), otc_line_operand(e, 0));
+  otc_emit(e, "term = sums[k - first] = %s;", otc_scan_step(e, wide, "term", "sums[k - first]"));
+  otc_emit_scan_result(e, "term");
+  otc_close(e, scope);
+  otc_close(e, scope);
+}
+
 /* In order, so that a sum of terms that are not negative never falls; and in float64, so that it loses none.
  */
 static void scan(otc_emitter *e) {
   const otc_tc_statement *running = &e->tc->statements.at[1];
   otc_dtype type = running->targets[0]->dtype,
             wide = type == OTC_F32 && running->update == OTC_TC_SUM ? OTC_F64 : type;
-  bool is_contiguous = otc_expression_of(&e->tc->sizes.at[OTC_LINE_INNER]) == 1;
-  const char *index = is_contiguous ? "j" : "k", *sum = is_contiguous ? "sums[0]" : "sums[k - first]",
-             *term = OTC_TEXT(e, "strip[%s - first]", index);
-  if (is_contiguous)
-    otc_define_line(e, "unit");
-  else
-    define_neighbouring_lines(e);
-  otc_emit(e, "_Alignas(64) %s sums[%d];", otc_register_type(wide), is_contiguous ? 1 : OTC_LINE_STRIP);
-  otc_emit(e, "%s%s = %s;", is_contiguous ? "" : "for (offset k = first; k < end; k++) ", sum,
-           otc_is_float(type) && running->update == OTC_TC_SUM ? "-0.0" : otc_identity_of(e, running));
-  int scope = is_contiguous ? open_strips_of_line(e) : otc_open(e, "for (offset j = 0; j < length; j++) {");
-  compute_strip(e, otc_line_type(e, 0), index);
-  if (!is_contiguous) otc_emit(e, "#pragma omp simd");
-  otc_emit(e, "for (offset %s = first; %s < end; %s++) %s = %s = %s;", index, index, index, term, sum,
-           otc_scan_step(e, wide, term, sum));
-  open_strip(e, index, 2);
-  otc_emit_scan_result(e, term);
-  otc_close(e, scope);
-  otc_close(e, scope);
+  (otc_expression_of(&e->tc->sizes.at[OTC_LINE_INNER]) == 1 ? scan_one_line : scan_neighbouring_lines)(e,
+                                                                                                       wide);
 }
 
 static void check_positions(otc_emitter *e, const otc_tc_expr *subscript) {

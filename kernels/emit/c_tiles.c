@@ -4,6 +4,7 @@
 #include "kernels/emit/tiles.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* ---- Loops ---- */
 
@@ -32,23 +33,66 @@ static void ask_for_simd(otc_emitter *e, const char *clause) {
   if (!otc_needs_check(e, otc_statement_of_tile(e, e->tile))) otc_emit(e, "#pragma omp simd%s", clause);
 }
 
+static void emit_row(otc_emitter *e, const char *begin, const char *end, bool is_wide) {
+  const otc_tc_statement *s = otc_statement_of_tile(e, e->tile);
+  int last = s->ranges.count - 1;
+  bool in_vectors = is_wide && otc_vector_use_of(e, s) == OTC_GAINS_BY_VECTORS;
+  const char *index = e->indices[s->ranges.at[last].index] = otc_index_at(e, last);
+  if (is_wide && !in_vectors) ask_for_simd(e, "");
+  int scope = otc_open(e, "for (offset %s = %s; %s < %s; %s%s) {", index, begin, index, end, index,
+                       in_vectors ? " += OTC_SIDE" : "++");
+  if (in_vectors) otc_emit(e, "const offset count = %s - %s;", end, index);
+  (in_vectors ? otc_store_vector : otc_emit_statement)(e, s);
+  otc_close(e, scope);
+}
+
+/* Narrows [*begin, *end) to where the guards along the row hold, and assumes them. */
+static void assume_guards(otc_emitter *e, const otc_tc_expr *condition, int64_t *begin, int64_t *end) {
+  if (condition->kind == OTC_TC_CALL && condition->id == OTC_AND) {
+    for (int i = 0; i < 2; i++) assume_guards(e, condition->args[i], begin, end);
+    return;
+  }
+  int index = e->lanes.index;
+  otc_box box = {0};
+  for (int k = 0; k < e->tc->indices.count; k++) box.end[k] = INT32_MAX;
+  if (otc_is_uniform(&e->lanes, condition) ||
+      !otc_find_outcome(e->model, &box, condition, true, index, &box.begin[index], &box.end[index]) ||
+      otc_decide(e->model, &box, condition) != OTC_ALWAYS)
+    return;
+  *begin = otc_max_i64(*begin, box.begin[index]);
+  *end = otc_min_i64(*end, box.end[index]);
+  e->assumed[condition->serial] = OTC_ALWAYS;
+}
+
+/* The ends of a padded row get their own loops, since guarded reads of bytes have no vectors. */
+static bool emit_padded_row(otc_emitter *e, const char *first, const char *limit) {
+  const otc_tc_expr *value = otc_statement_of_tile(e, e->tile)->values[0];
+  int64_t begin = 0, end = INT32_MAX;
+  if (value->kind == OTC_TC_IF) assume_guards(e, value->args[0], &begin, &end);
+  bool is_padded = begin > 0 || end < INT32_MAX;
+  if (is_padded) {
+    otc_emit(e, "const offset inside = otc_min(otc_max(%s, %" PRId64 "), %s);", first, begin, limit);
+    otc_emit(e, "const offset outside = otc_max(otc_min(%s, %" PRId64 "), inside);", limit, end);
+    emit_row(e, "inside", "outside", true);
+  }
+  memset(e->assumed, 0, (size_t)e->tc->expr_count * sizeof *e->assumed);
+  if (!is_padded) return false;
+  emit_row(e, first, "inside", false);
+  emit_row(e, "outside", limit, false);
+  return true;
+}
+
 static void elementwise(otc_emitter *e) {
   const otc_tc_statement *s = otc_statement_of_tile(e, e->tile);
   int last = s->ranges.count - 1, scope = open_outer_loops(e, last);
   otc_hoist_from_statement(e, s);
-  if (otc_vector_use_of(e, s) == OTC_GAINS_BY_VECTORS) {
-    const char *index = e->indices[s->ranges.at[last].index] = otc_index_at(e, last),
-               *end = otc_spell_operand(&e->arena, e->tile->along[last].end);
-    otc_open(e, "for (offset %s = %s; %s < %s; %s += OTC_SIDE) {", index, e->tile->along[last].begin, index,
-             end, index);
-    otc_emit(e, "const offset count = %s - %s;", end, index);
-    otc_store_vector(e, s);
-  } else {
-    ask_for_simd(e, "");
-    open_loop(e, last);
-    otc_emit_statement(e, s);
-  }
-  close_loops(e, last + 1, scope);
+  const char *begin = otc_spell_operand(&e->arena, e->tile->along[last].begin),
+             *end = otc_spell_operand(&e->arena, e->tile->along[last].end);
+  int row = otc_open(e, "{");
+  if (!emit_padded_row(e, begin, end)) emit_row(e, begin, end, true);
+  otc_close(e, row);
+  close_loops(e, last, scope);
+  otc_forget(e, scope);
 }
 
 static void vote(otc_emitter *e, otc_point_printer *print) {

@@ -54,8 +54,10 @@ OTC_INLINE otc_vector otc_dot_bytes(otc_vector unsigned_bytes, otc_vector signed
   __asm__(OTC_DOT_INSTRUCTION " %2, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));
 #elif defined(OTC_APPLY)
   typedef int16 shorts __attribute__((vector_size(4 * OTC_SIDE)));
+  shorts raised; /* a shuffle, since shifts are the bottleneck */
+  __asm__("vpslldq $1, %1, %0" : "=v"(raised) : "v"(s));
   otc_vector even = are_small ? OTC_APPLY("vpmaddubsw", unsigned_bytes, signed_bytes)
-                              : OTC_APPLY("vpmaddwd", u & 0xff00ff, (shorts)s << 8 >> 8);
+                              : OTC_APPLY("vpmaddwd", u & 0xff00ff, raised >> 8);
   otc_vector odd = are_small ? OTC_APPLY("vpmaddwd", even, (otc_register){0} + 0x10001)
                              : OTC_APPLY("vpmaddwd", u >> 8 & 0xff00ff, (shorts)s >> 8);
   if (!are_small) __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(even));

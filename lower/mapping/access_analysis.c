@@ -35,3 +35,11 @@ const otc_tc_expr **otc_used_expressions(const otc_tc *tc, otc_arena *arena) {
       used[used[serial]->args[i]->serial] = used[serial]->args[i];
   return used;
 }
+
+static bool is_bound_by(const otc_tc_expr *expr, otc_fn fn) {
+  return expr->kind == OTC_TC_CALL && expr->id == (int)fn && expr->args[1]->kind == OTC_TC_LITERAL;
+}
+
+bool otc_is_clamp(const otc_tc_expr *expr) {
+  return expr->dtype == OTC_F32 && is_bound_by(expr, OTC_MIN) && is_bound_by(expr->args[0], OTC_MAX);
+}

@@ -18,5 +18,7 @@ static inline otc_size otc_expression_of(const otc_tc_size *size) {
 int64_t otc_tensor_count(const otc_tc *tc, int tensor);
 /* `counts_points`: one variable runs over all of a statement's. */
 bool otc_needs_wide_index(const otc_tc *tc, bool counts_points);
+/* Of a float32, between two numbers. */
+bool otc_is_clamp(const otc_tc_expr *expr);
 /* By serial: every expression that a statement uses, targets included; NULL for the others. */
 const otc_tc_expr **otc_used_expressions(const otc_tc *tc, otc_arena *arena);

@@ -58,7 +58,7 @@ static void survey_statements(otc_survey *s, otc_mapping *m) {
 static bool suits_vectors(const otc_tc_expr *expr) {
   if (expr->kind == OTC_TC_CAST)
     return expr->args[0]->dtype == OTC_INDEX && expr->args[0]->kind != OTC_TC_SIZE;
-  if (expr->kind == OTC_TC_CALL) return expr->id == OTC_SIN || expr->id == OTC_COS;
+  if (expr->kind == OTC_TC_CALL) return expr->id == OTC_SIN || expr->id == OTC_COS || otc_is_clamp(expr);
   return expr->kind == OTC_TC_READ && (otc_is_byte(expr->dtype) || expr->dtype == OTC_F16);
 }
 
