@@ -197,7 +197,8 @@ static otc_size reduced_length(otc_expr value) {
   return length;
 }
 
-/* A bucket is too wide to say whether a row can be kept, so lengths are guarded and the rest is typical. */
+/* A bucket is too wide to say whether a row can be kept, so lengths and counts are guarded and the rest is
+ * typical. */
 static bool needs_split(const otc_split_limits *limits, otc_expr value, bool in_pair) {
   int64_t results = otc_typical_count(value);
   otc_size length = reduced_length(value);
@@ -205,7 +206,8 @@ static bool needs_split(const otc_split_limits *limits, otc_expr value, bool in_
     return (results <= limits->few_rows && otc_size_at_most(limits->long_row, length)) ||
            (in_pair && otc_size_below(limits->kept_row, length));
   return otc_typical_count(value->operands[0]) >= limits->large_columns &&
-         (in_pair || results <= FEW_COLUMNS) && otc_size_typical(length) > 2 * limits->column_part;
+         (in_pair || results <= FEW_COLUMNS) && otc_size_typical(length) > 2 * limits->column_part &&
+         otc_size_at_most(limits->large_columns, otc_count(value->operands[0]));
 }
 
 /* Prefers a length that needs no padding and keeps vectors whole. */

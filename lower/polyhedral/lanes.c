@@ -29,15 +29,16 @@ static __isl_give isl_val *value(const otc_polyhedral_model *model, int64_t numb
 
 static bool is_call(expr e, otc_fn fn) { return e->kind == OTC_TC_CALL && e->id == (int)fn; }
 
-static bool divides_by_size(expr e) {
-  return (is_call(e, OTC_DIV) || is_call(e, OTC_REM)) && e->args[1]->kind == OTC_TC_SIZE;
+static bool divides_by_size(const otc_tc *tc, expr e) {
+  return (is_call(e, OTC_DIV) || is_call(e, OTC_REM)) && e->args[1]->kind == OTC_TC_SIZE &&
+         !otc_is_affine_operation(tc, e);
 }
 
 /* What a size, or a product with one, is declared to be a multiple of. */
 static int64_t unit_of(const otc_tc *tc, expr e) {
   for (int i = 0; is_call(e, OTC_MUL) && i < 2; i++)
     if (e->args[i]->kind == OTC_TC_SIZE) return unit_of(tc, e->args[i]);
-  return e->kind == OTC_TC_SIZE ? tc->sizes.at[e->id].dynamic_multiple : 1;
+  return e->kind == OTC_TC_SIZE ? otc_max_i64(tc->sizes.at[e->id].dynamic_multiple, 1) : 1;
 }
 
 static __isl_give isl_pw_aff *parameter(otc_polyhedral_model *model, expr e, int64_t unit) {
@@ -47,12 +48,29 @@ static __isl_give isl_pw_aff *parameter(otc_polyhedral_model *model, expr e, int
 
 static __isl_give isl_pw_aff *function_of(otc_polyhedral_model *model, expr e);
 
+static int count_quotients(__isl_keep isl_pw_aff *f) {
+  isl_aff *plain = isl_pw_aff_as_aff(isl_pw_aff_copy(f));
+  int count = isl_aff_dim(plain, isl_dim_div);
+  isl_aff_free(plain);
+  return count;
+}
+
+/* A chain of reshapes and transposes nests quotients without end, and isl's time is exponential in them. */
+static __isl_give isl_pw_aff *operation(otc_polyhedral_model *model, expr e) {
+  enum { MOST_QUOTIENTS = 4 };
+  isl_pw_aff *a = function_of(model, e->args[0]), *b = function_of(model, e->args[1]);
+  if (count_quotients(a) + count_quotients(b) <= (e->id == OTC_DIV || e->id == OTC_REM ? 1 : MOST_QUOTIENTS))
+    return otc_affine_operation(model, e, a, b);
+  isl_pw_aff_free(a);
+  isl_pw_aff_free(b);
+  return parameter(model, e, 1);
+}
+
 static __isl_give isl_pw_aff *derive(otc_polyhedral_model *model, expr e) {
   int64_t number;
   if (e->kind == OTC_TC_INDEX || otc_tc_constant(model->tc, e, &number)) return otc_affine_function(model, e);
-  if (otc_is_affine_operation(model->tc, e))
-    return otc_affine_operation(model, e, function_of(model, e->args[0]), function_of(model, e->args[1]));
-  if (e->id != OTC_REM || !divides_by_size(e)) return parameter(model, e, unit_of(model->tc, e));
+  if (otc_is_affine_operation(model->tc, e)) return operation(model, e);
+  if (e->id != OTC_REM || !divides_by_size(model->tc, e)) return parameter(model, e, unit_of(model->tc, e));
   /* Here the parameter stands for the quotient. */
   return isl_pw_aff_sub(function_of(model, e->args[0]), parameter(model, e, unit_of(model->tc, e->args[1])));
 }
@@ -120,7 +138,8 @@ static bool has_uniform_operands(const otc_lanes *lanes, expr e) {
 static bool is_shared_parameter(const otc_lanes *lanes, expr e) {
   otc_polyhedral_model *model = lanes->model;
   if (has_uniform_operands(lanes, e)) return true;
-  if (!lanes->width || !divides_by_size(e) || !otc_progress_of(lanes, e->args[0]).known) return false;
+  if (!lanes->width || !divides_by_size(model->tc, e) || !otc_progress_of(lanes, e->args[0]).known)
+    return false;
   isl_val *unit = value(model, unit_of(model->tc, e->args[1]));
   return is_still(
       step_of(lanes, isl_pw_aff_floor(isl_pw_aff_scale_down_val(function_of(model, e->args[0]), unit))));
@@ -149,6 +168,8 @@ static otc_progress find_progress(const otc_lanes *lanes, expr e) {
   bool compares = lanes->width && (is_call(e, OTC_LT) || is_call(e, OTC_GE));
   if (e->kind != OTC_TC_CALL || e->args[0]->dtype != OTC_INDEX || (e->dtype != OTC_INDEX && !compares))
     return unknown;
+  for (int i = 0; i < e->arg_count; i++)
+    if (!otc_progress_of(lanes, e->args[i]).known) return unknown;
   isl_pw_aff *f = comparison_or_subscript(lanes->model, e);
   if (shares_parameters(lanes, f)) return step_of(lanes, f);
   isl_pw_aff_free(f);
