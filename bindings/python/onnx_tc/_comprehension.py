@@ -86,9 +86,9 @@ class Comprehension:
         self.wait()
         self._options["tuning"] = self._definition.options["tuning"] = path
         self._own_description = _definition.describe(self.source, self.name, self._device, self._options)
-        for instance in _definition.find(
-            self._description()
-        ).instances():  # they may have read the file before
+        shared = _definition.find(self._description())  # its sessions may have read the file before
+        shared.direct_calls.clear()
+        for instance in shared.instances():
             instance.sessions.clear()
             instance.gradients.clear()
         if self._forward:
@@ -102,6 +102,8 @@ class Comprehension:
             self.backward.wait()
 
     def _in_order(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
+        if not named and len(inputs) == len(self._inputs):
+            return list(inputs)
         rest = self._inputs[len(inputs) :]
         if len(inputs) > len(self._inputs) or set(named) != set(rest):
             given = ", ".join([f"{len(inputs)} by position", *named])

@@ -46,6 +46,7 @@ class Definition:
         self.may_sample = bool(SAMPLER.search(self.source))
         self._by_forms: dict[tuple[Any, ...], Instance] = {}
         self._by_ports: dict[str, Instance] = {}
+        self.direct_calls: dict[tuple[Any, ...], Any] = {}  # see _torch_direct
         self.default = self._instance_for([])
         self.inputs = [port.name for port in self.default.model.inputs]
         self.outputs = [port.name for port in self.default.model.outputs]

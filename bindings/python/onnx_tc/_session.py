@@ -160,6 +160,13 @@ class Session:
             self._warn()
         return [results[position] for position in positions] if positions else results
 
+    def _run_capsules(self, feeds: dict[str, object], memory: OutputMemory) -> list[Any]:
+        with self._lock:
+            results = _core.run(self._handle, feeds, None, memory, None)
+        if self._notices:
+            self._warn()
+        return list(map(memory.adopt, results))
+
     def _run_any(
         self,
         inputs: Mapping[str, Any],

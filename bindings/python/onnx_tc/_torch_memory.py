@@ -21,7 +21,7 @@ class Memory:
 
     def __init__(self, gpu: int | None) -> None:
         self.gpu = gpu
-        self.device = "cpu" if gpu is None else f"cuda:{gpu}"
+        self.device = torch.device("cpu" if gpu is None else f"cuda:{gpu}")
 
     def __call__(self, described: Described) -> tuple[object, object]:
         dtype, shape = described

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
+from torch.autograd import forward_ad
 from torch.types import Number
 
 from . import _core, _tensors, _torch_export, _torch_shapes
 from ._definition import Backward, Instance, find
+from ._torch_direct import PLAIN_TENSORS, direct_call
 
 
 def _merged(tensors: Sequence[Any], numbers: Sequence[Any], kinds: str) -> list[Any]:
@@ -137,16 +138,19 @@ class _Eager(torch.autograd.Function):
         return None, *_backward(ctx, gradients)[0]
 
 
-def _needs_dispatcher(tensors: list[Tensor]) -> bool:
-    """Whether anything records, fakes or transforms the call."""
+def _is_intercepted(values: list[Any]) -> bool:
+    """Whether anything records or transforms the call."""
     return bool(
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()
-        or torch.overrides.has_torch_function(tensors)
+        or torch.overrides.has_torch_function(values)
         or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
-        or any([type(x) not in (Tensor, torch.nn.Parameter) or x.is_meta for x in tensors])
     )
+
+
+def _needs_dispatcher(tensors: list[Tensor]) -> bool:
+    return _is_intercepted(tensors) or any([type(x) not in PLAIN_TENSORS or x.is_meta for x in tensors])
 
 
 def _as_tensor(values: list[Any], description: str, position: int) -> Tensor:
@@ -156,12 +160,15 @@ def _as_tensor(values: list[Any], description: str, position: int) -> Tensor:
         return torch.from_numpy(np.array(array, array.dtype.newbyteorder("="), order="C"))
     tensor = torch.as_tensor(value) if not isinstance(value, Tensor) else value
     # PyTorch would take the tangent of a custom operator to be 0.
-    if not torch.compiler.is_compiling() and unpack_dual(tensor).tangent is not None:
+    if not torch.compiler.is_compiling() and forward_ad.unpack_dual(tensor).tangent is not None:
         raise _core.Error("a comprehension has no forward-mode derivative; use backward mode")
     return tensor
 
 
 def _apply(description: str, values: list[Any], may_sample: bool) -> Sequence[Tensor]:
+    is_eager = not _is_intercepted(values) and forward_ad._current_level < 0
+    if is_eager and (direct := direct_call(find(description), values, _apply)):
+        return direct(values)
     tensors, numbers, kinds = [], [], ""
     for position, value in enumerate(values):
         if isinstance(value, int | float | torch.SymInt | torch.SymFloat):
