@@ -38,15 +38,21 @@ static const usage *survey(analysis *a, const otc_term *term) {
   return u;
 }
 
-/* On a CPU, a store and a load cost more than a read from the cache, or one simple operation on what is kept.
+/* On a CPU, a store and a load cost more than a read from the cache, or one simple operation on what is read
+ * or kept. A store also stops GCC from holding the pass's sums in registers.
  */
 static bool is_worth_keeping(const analysis *a, const otc_term *term) {
   if (a->keeping != OTC_KEEP_COSTLY) return a->keeping == OTC_KEEP_ALL;
   if (term->kind == OTC_TERM_LOAD) return otc_is_half(term->dtype);
   if (term->kind != OTC_TERM_CALL || otc_fns[term->number].cost > 1) return true;
-  int varying = 0;
-  for (int i = 0; i < term->count; i++) varying += (term->args[i]->dims & a->reduced) != 0;
-  return varying > 1;
+  int varying = 0, loaded = 0;
+  for (int i = 0; i < term->count; i++) {
+    const otc_term *operand = term->args[i];
+    if (!(operand->dims & a->reduced)) continue;
+    varying++;
+    loaded += operand->kind == OTC_TERM_LOAD && !otc_is_half(operand->dtype);
+  }
+  return varying > 1 && loaded < varying;
 }
 
 /* Whether one of `members` can be computed while `member` still waits for a reduction, or the reverse. */

@@ -166,9 +166,6 @@ def _as_tensor(values: list[Any], description: str, position: int) -> Tensor:
 
 
 def _apply(description: str, values: list[Any], may_sample: bool) -> Sequence[Tensor]:
-    is_eager = not _is_intercepted(values) and forward_ad._current_level < 0
-    if is_eager and (direct := direct_call(find(description), values, _apply)):
-        return direct(values)
     tensors, numbers, kinds = [], [], ""
     for position, value in enumerate(values):
         if isinstance(value, int | float | torch.SymInt | torch.SymFloat):
@@ -191,6 +188,9 @@ def _apply(description: str, values: list[Any], may_sample: bool) -> Sequence[Te
 
 
 def call(description: str, values: list[Any], may_sample: bool) -> Sequence[Tensor]:
+    is_eager = not _is_intercepted(values) and forward_ad._current_level < 0
+    if is_eager and (direct := direct_call(find(description), values, call)):
+        return direct(values)
     if torch.onnx.is_in_onnx_export():
         return _torch_export.node(find(description), values)
     return _apply(description, values, may_sample)
