@@ -227,6 +227,9 @@ otc_status otc_session_hold(otc_session *session, void (*release)(void *context)
 otc_status otc_session_wait(otc_session *session);
 /* Valid until the next plan, run or verify; NULL past the last one. An output has data only after a run. */
 const DLTensor *otc_session_output(const otc_session *session, size_t index);
+/* Spares the copy of an output whose shape depended on the run's values: the caller gets its data, to free(),
+ * and the output keeps only its shape. NULL if the session needs that memory, or it is not the host's. */
+void *otc_session_take_output(otc_session *session, size_t index);
 const otc_step_info *otc_session_step(const otc_session *session, size_t index);
 
 /* The text of "graph", "guards", "passes", "fusion", "tc", "schedule" or "source" for the bound inputs. The

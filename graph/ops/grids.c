@@ -40,7 +40,7 @@ static tap tap_at(otc_builder *b, const method *how, otc_expr position, otc_size
            last = otc_size_literal(b, position->dtype, otc_size_sub(size, 1));
   otc_expr clamped =
       otc_select(b, otc_binary(b, OTC_GT, position, first), otc_binary(b, OTC_MIN, position, last), first);
-  return (tap){otc_cast(b, clamped, OTC_I64), weight,
+  return (tap){otc_cast(b, clamped, otc_index_type_for(size)), weight,
                how->padding == ZEROS ? otc_binary(b, OTC_EQ, clamped, position) : NULL};
 }
 

@@ -95,6 +95,10 @@ otc_axes otc_axis_set(otc_builder *b, otc_ints axes, int rank);
 /* The axes from `first` up to, but not including, `end`. */
 static inline otc_axes otc_axis_span(int first, int end) { return (1U << end) - (1U << first); }
 static inline bool otc_has_axis(otc_axes axes, int axis) { return axes >> axis & 1; }
+/* For positions that are computed as floats. A CPU converts to int32 in vectors. */
+static inline otc_dtype otc_index_type_for(otc_size extent) {
+  return otc_size_at_most(extent, 1 << 30) ? OTC_I32 : OTC_I64;
+}
 otc_size otc_count_along(otc_expr x, otc_axes axes);
 void otc_append_dim(otc_builder *b, otc_shape *shape, otc_size size);
 /* `shape` with `axis` replaced by all axes of `inner`. */

@@ -1,7 +1,9 @@
 /* Bytes are held in lanes of 32 bits, bools as masks, float16 as floats, and 64-bit integers as two words. */
 #include "kernels/emit/c_vectors.h"
 
+#include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 /* ---- What vectors can do ---- */
 
@@ -168,7 +170,9 @@ otc_vector_use otc_vector_use_of(otc_emitter *e, const otc_tc_statement *stateme
   if (!has_lanes(target->dtype) || !is_accessible(e, target) || !is_supported(&s, statement->values[0]) ||
       otc_needs_check(e, statement))
     return OTC_LACKS_VECTORS;
-  return s.gains || (s.has_narrow && s.has_words) ? OTC_GAINS_BY_VECTORS : OTC_HAS_VECTORS;
+  return s.gains || otc_is_extreme_of_floats(statement) || (s.has_narrow && s.has_words)
+             ? OTC_GAINS_BY_VECTORS
+             : OTC_HAS_VECTORS;
 }
 
 /* ---- Printing ---- */
@@ -287,15 +291,22 @@ static const char *bytes_of(otc_emitter *e, const otc_tc_expr *value) {
                   vector_of(e, x->args[0]->args[1]), vector_of(e, x->args[1]));
 }
 
+/* A minimum or maximum takes its terms in pairs, since one comparison finds a NaN in either. */
 static void update_register(otc_emitter *e, const otc_tc_statement *statement) {
-  static const char *const updates[] = {[OTC_TC_ASSIGN] = "%s = %s;",
-                                        [OTC_TC_SUM] = "%s += %s;",
-                                        [OTC_TC_PRODUCT] = "%s *= %s;",
-                                        [OTC_TC_MIN] = "%1$s = otc_minimum_lanes(%2$s, %1$s);",
-                                        [OTC_TC_MAX] = "%1$s = otc_maximum_lanes(%2$s, %1$s);"};
-  const char *value = vector_of(e, statement->values[0]);
-  // NOLINTNEXTLINE(clang-diagnostic-format-nonliteral): one of those above
-  otc_emit(e, updates[statement->update], otc_register_of(e, statement->targets[0]), value);
+  const char *value = vector_of(e, statement->values[0]), *name = otc_register_of(e, statement->targets[0]);
+  if (!otc_is_extreme_of_floats(statement)) {
+    otc_emit(e, "%s %s= %s;", name,
+             statement->update == OTC_TC_SUM       ? "+"
+             : statement->update == OTC_TC_PRODUCT ? "*"
+                                                   : "",
+             value);
+    return;
+  }
+  int64_t term = strtoll(e->instance->coordinates[OTC_R], NULL, 10);
+  if (term % 2 == 0) otc_emit(e, "const otc_vector %s_%" PRId64 " = %s;", name, term, value);
+  if (term % 2 || term + 1 == e->mapping->axes[OTC_R].extent)
+    otc_emit(e, "%s = otc_%s_lanes(%s_%" PRId64 ", %s, %s);", name,
+             statement->update == OTC_TC_MAX ? "maximum" : "minimum", name, term - term % 2, value, name);
 }
 
 void otc_store_vector(otc_emitter *e, const otc_tc_statement *statement) {

@@ -152,8 +152,8 @@ static void emit_vector_of_term(otc_emitter *e, const term *t) {
   otc_forget(e, scope);
 }
 
-/* For AVX2, where a compiler takes five shuffles to read every other float. Leaves the scope for the other
- * cases open. */
+/* For AVX2, where a compiler takes five shuffles to read every other float, and tests each term for NaN.
+ * Leaves the scope for the other cases open. */
 static int emit_in_vectors(otc_emitter *e, terms all, const otc_nest *loop) {
   otc_emit(e, "const offset final = (%s) + 1 - OTC_SIDE;", loop->last);
   int choice = otc_open(e, "if (OTC_SIDE == 8 && final >= %s) {", loop->start);

@@ -32,9 +32,9 @@ typedef uint16 bfloat16;
 
 OTC_INLINE int64 otc_checked(int64 index, int64 extent, int32 *fault) {
   int64 position = index + (index < 0 ? extent : 0);
-  int32 outside = (uint64)position >= (uint64)extent;
-  *fault |= outside;
-  return position & ((int64)outside - 1); /* a branch here would keep the reading loop from vectorising */
+  int64 inside = -(int64)((uint64)position < (uint64)extent);
+  *fault |= (int32)inside + 1;
+  return position & inside; /* a branch here would keep the reading loop from vectorising */
 }
 
 /* ---- Bits ---- */

@@ -103,12 +103,21 @@ OTC_INLINE otc_vector otc_at_most(otc_vector x, otc_vector most) {
 #endif
 }
 
-/* These two pass a NaN in either on. */
-OTC_INLINE otc_vector otc_maximum_lanes(otc_vector a, otc_vector b) {
-  return (otc_vector)((otc_register)otc_at_least(b, a) | (otc_register)(a != a));
+OTC_INLINE otc_register otc_either_is_nan(otc_vector a, otc_vector b) {
+#if OTC_SIDE == 8
+  __asm__("vcmpunordps %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
+  return (otc_register)a;
+#else
+  return (otc_register)((a != a) | (b != b));
+#endif
 }
-OTC_INLINE otc_vector otc_minimum_lanes(otc_vector a, otc_vector b) {
-  return (otc_vector)((otc_register)otc_at_most(b, a) | (otc_register)(a != a));
+
+/* These two pass a NaN in any of the three on. */
+OTC_INLINE otc_vector otc_maximum_lanes(otc_vector a, otc_vector b, otc_vector best) {
+  return (otc_vector)((otc_register)otc_at_least(best, otc_at_least(a, b)) | otc_either_is_nan(a, b));
+}
+OTC_INLINE otc_vector otc_minimum_lanes(otc_vector a, otc_vector b, otc_vector best) {
+  return (otc_vector)((otc_register)otc_at_most(best, otc_at_most(a, b)) | otc_either_is_nan(a, b));
 }
 
 /* It reads nothing after the last. */

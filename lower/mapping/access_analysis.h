@@ -20,5 +20,9 @@ int64_t otc_tensor_count(const otc_tc *tc, int tensor);
 bool otc_needs_wide_index(const otc_tc *tc, bool counts_points);
 /* Of a float32, between two numbers. */
 bool otc_is_clamp(const otc_tc_expr *expr);
+static inline bool otc_is_extreme_of_floats(const otc_tc_statement *statement) {
+  return (statement->update == OTC_TC_MIN || statement->update == OTC_TC_MAX) &&
+         statement->targets[0]->dtype == OTC_F32;
+}
 /* By serial: every expression that a statement uses, targets included; NULL for the others. */
 const otc_tc_expr **otc_used_expressions(const otc_tc *tc, otc_arena *arena);

@@ -72,8 +72,9 @@ static bool should_stream(const otc_survey *s, const otc_mapping *m) {
 /* Of a column. Cheap terms would otherwise wait for their results to be loaded and stored. */
 static int64_t terms_at_a_time(const otc_survey *s, int64_t depth) {
   enum { MOST_TERMS = 8, MOST_OPERATIONS = 12 };
-  return s->guards || s->kept_words || s->operations > MOST_OPERATIONS || depth < 2 * MOST_TERMS ? 1
-                                                                                                 : MOST_TERMS;
+  return s->guards || s->stores_terms || s->operations > MOST_OPERATIONS || depth < 2 * MOST_TERMS
+             ? 1
+             : MOST_TERMS;
 }
 
 static otc_status map_blocks(const otc_survey *s, otc_mapping *m) {

@@ -53,6 +53,8 @@ static void survey_statements(otc_survey *s, otc_mapping *m) {
     mark_reached(st->values[0], false, unguarded);
   }
   s->unguarded = unguarded;
+  for (const otc_tc_statement *st = first; st < OTC_END(s->tc->statements); st++)
+    s->stores_terms |= st->update == OTC_TC_ASSIGN && st->ranges.count == m->index_count;
 }
 
 static bool suits_vectors(const otc_tc_expr *expr) {
@@ -186,7 +188,9 @@ static void stand_in_for_dynamic_axes(const otc_tc *tc, otc_mapping *m) {
   }
 }
 
-static bool skips_every_other(otc_survey *s, const otc_mapping *m) {
+static bool window_suits_vectors(otc_survey *s, const otc_mapping *m) {
+  for (const otc_tc_statement *st = s->tc->statements.at; st < OTC_END(s->tc->statements); st++)
+    if (otc_is_extreme_of_floats(st)) return true;
   otc_lanes lanes = otc_lanes_along(&s->model, otc_lane_index(m), 0);
   for (int i = 0; i < s->accesses.count; i++)
     if (otc_offset_progress(&lanes, s->accesses.at[i]).step == 2) return true;
@@ -198,7 +202,7 @@ static otc_status survey_and_map(otc_survey *s, const otc_target *target, otc_ma
   survey_expressions(s, m);
   assign_axes(s, m);
   stand_in_for_dynamic_axes(s->tc, m);
-  if (m->family == OTC_WINDOW) s->suits_vectors = skips_every_other(s, m);
+  if (m->family == OTC_WINDOW) s->suits_vectors = window_suits_vectors(s, m);
   return target->gpu ? otc_map_gpu(s, target, m) : otc_map_cpu(s, m);
 }
 

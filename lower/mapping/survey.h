@@ -15,6 +15,7 @@ typedef struct {
   uint32_t reduced;
   int guards;
   bool has_symbolic_sizes;
+  bool stores_terms;  /* a statement assigns an element for each reduced point */
   bool suits_vectors; /* it has something that C compilers vectorise poorly */
   /* Words of 32 bits in one element of the kept rows: of all of them, and of the most that live at once. */
   int kept_words, live_words;

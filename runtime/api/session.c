@@ -258,6 +258,10 @@ const DLTensor *otc_session_output(const otc_session *session, size_t index) {
   return exists ? &session->outputs.at[index].view : NULL;
 }
 
+void *otc_session_take_output(otc_session *session, size_t index) {
+  return otc_session_output(session, index) ? otc_detach_output(&session->outputs, (int)index) : NULL;
+}
+
 const otc_step_info *otc_session_step(const otc_session *session, size_t index) {
   const otc_executed_steps *executed = session ? session->executed : NULL;
   return executed && index < (size_t)executed->steps.count ? &executed->steps.at[index]->info : NULL;

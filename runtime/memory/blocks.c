@@ -72,10 +72,22 @@ void otc_keep_used_blocks(otc_blocks *blocks) {
     listed->block.holders += listed->last_round >= blocks->round;
 }
 
-void otc_drop_block(otc_blocks *blocks, otc_device *device, const otc_block *block) {
+static listed_block **link_to(otc_blocks *blocks, const otc_block *block) {
   listed_block **link = &blocks->first;
   while (&(*link)->block != block) link = &(*link)->next;
-  if (!block->holders) free_first(link, device);
+  return link;
+}
+
+void otc_drop_block(otc_blocks *blocks, otc_device *device, const otc_block *block) {
+  if (!block->holders) free_first(link_to(blocks, block), device);
+}
+
+void *otc_detach_block(otc_blocks *blocks, const otc_block *block) {
+  listed_block **link = link_to(blocks, block), *detached = *link;
+  void *memory = block->memory;
+  *link = detached->next;
+  free(detached);
+  return memory;
 }
 
 void otc_free_blocks(otc_blocks *blocks, otc_device *device) {

@@ -37,6 +37,8 @@ void otc_trim_blocks(otc_blocks *blocks, otc_device *device);
 void otc_keep_used_blocks(otc_blocks *blocks);
 /* Frees one now, unless it has a holder. */
 void otc_drop_block(otc_blocks *blocks, otc_device *device, const otc_block *block);
+/* Gives the memory of a block to its only holder, who frees it. */
+void *otc_detach_block(otc_blocks *blocks, const otc_block *block);
 void otc_free_blocks(otc_blocks *blocks, otc_device *device);
 otc_status otc_copy_bytes(otc_device *device, otc_direction direction, void *to, const void *from,
                           size_t bytes);

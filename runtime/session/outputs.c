@@ -235,6 +235,19 @@ otc_status otc_take_outputs(otc_outputs *outputs, const otc_variables *results) 
   return status;
 }
 
+void *otc_detach_output(otc_outputs *outputs, int index) {
+  otc_output *output = &outputs->at[index];
+  otc_feed *contents = &output->contents;
+  if (!otc_uses_host_memory(outputs->engine) || output->is_bound || output->carried_to >= 0 ||
+      !contents->block || contents->block->holders > 1 || contents->tensor.data != contents->block->memory)
+    return NULL;
+  void *memory = otc_detach_block(&outputs->engine->blocks, contents->block);
+  contents->block = NULL;
+  show(outputs, output,
+       (otc_feed){true, otc_tensor_dense(contents->tensor.dtype, &contents->tensor.shape, NULL)}, NULL);
+  return memory;
+}
+
 static otc_status deliver(otc_engine *engine, otc_output *output) {
   otc_strided *to = &output->bound;
   const void *from = output->contents.resident;

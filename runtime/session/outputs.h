@@ -48,3 +48,5 @@ otc_status otc_take_outputs(otc_outputs *outputs, const otc_variables *results);
 otc_status otc_deliver_outputs(otc_outputs *outputs, const otc_model *model);
 /* Binds the inputs that outputs are carried to: all, or after a failure none. */
 otc_status otc_bind_carried(const otc_outputs *outputs, otc_bindings *bindings);
+/* As otc_session_take_output. */
+void *otc_detach_output(otc_outputs *outputs, int index);

@@ -50,7 +50,10 @@ bool is_on_gpu(const DLTensor *tensor);
 /* The tuple (type's name, shape). */
 PyObject *describe_tensor(const DLTensor *tensor);
 /* An empty NumPy array of the tensor's type and shape, to whose memory it points the tensor. */
-PyObject *new_array(DLTensor *tensor, size_t *bytes);
+size_t bytes_of(const DLTensor *tensor);
+PyObject *new_array(DLTensor *tensor);
+/* An array of the tensor's type and shape, which frees `memory`. */
+PyObject *array_owning(const DLTensor *tensor, void *memory);
 
 /* ---- cancellation.c ---- */
 

@@ -50,9 +50,8 @@ static bool bind_new_tensor(run *r, Py_ssize_t index) {
   Py_ssize_t first = first_namesake(r, index);
   if (first < index) return set_item(r->results, index, Py_NewRef(PyList_GetItem(r->results, first)));
   DLTensor planned = *otc_session_output(r->handle->session, (size_t)index);
-  size_t bytes;
   if (r->allocate == Py_None)
-    return set_item(r->results, index, new_array(&planned, &bytes)) && bind_output(r, index, &planned);
+    return set_item(r->results, index, new_array(&planned)) && bind_output(r, index, &planned);
   PyObject *pair = PyObject_CallFunction(r->allocate, "(N)", describe_tensor(&planned)), *tensor, *capsule;
   bool ok = pair && PyArg_ParseTuple(pair, "OO", &tensor, &capsule) &&
             set_item(r->results, index, Py_NewRef(tensor)) && bind_capsule(r, index, capsule);
@@ -61,15 +60,18 @@ static bool bind_new_tensor(run *r, Py_ssize_t index) {
 }
 
 static bool copy_out(run *r, Py_ssize_t index) {
+  enum { LONGEST_COPY = 1 << 18 };
   const DLTensor *result = otc_session_output(r->handle->session, (size_t)index);
   DLTensor copy = *result;
-  size_t bytes;
+  size_t bytes = bytes_of(result);
   if (is_on_gpu(result))
     return PyErr_Format(error_type,
                         "output '%S' is carried on the GPU, and its shape depends on the model's values; "
                         "give `out` a tensor for it",
                         PyList_GetItem(r->handle->output_names, index));
-  if (!set_item(r->results, index, new_array(&copy, &bytes))) return false;
+  void *taken = bytes > LONGEST_COPY ? otc_session_take_output(r->handle->session, (size_t)index) : NULL;
+  if (taken) return set_item(r->results, index, array_owning(result, taken));
+  if (!set_item(r->results, index, new_array(&copy))) return false;
   if (bytes) WITHOUT_GIL(memcpy(copy.data, (const char *)result->data + result->byte_offset, bytes));
   return true;
 }

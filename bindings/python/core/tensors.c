@@ -87,12 +87,35 @@ PyObject *core_locate(PyObject *Py_UNUSED(module), PyObject *arguments) {
                        is_on_gpu(tensor) ? PyLong_FromLong(tensor->device.device_id) : Py_NewRef(Py_None));
 }
 
+size_t bytes_of(const DLTensor *tensor) {
+  size_t bytes = (tensor->dtype.bits + 7) / 8;
+  for (int axis = 0; axis < tensor->ndim; axis++) bytes *= (size_t)tensor->shape[axis];
+  return bytes;
+}
+
+static void free_memory(PyObject *capsule) { free(PyCapsule_GetPointer(capsule, NULL)); }
+
+/* Python 3.10's stable ABI has no buffers that own memory, so NumPy's own protocol does it. */
+PyObject *array_owning(const DLTensor *tensor, void *memory) {
+  PyObject *owner = PyCapsule_New(memory, NULL, free_memory);
+  if (!owner) free(memory);
+  PyObject *module = owner ? PyImport_ImportModule("onnx_tc._tensors") : NULL;
+  PyObject *bytes =
+      module ? PyObject_CallMethod(module, "owned_bytes", "OKn", owner, (unsigned long long)(uintptr_t)memory,
+                                   (Py_ssize_t)bytes_of(tensor))
+             : NULL;
+  Py_XDECREF(module);
+  Py_XDECREF(owner);
+  return bytes ? PyObject_CallFunction(ndarray_type, "NsN", shape_of(tensor), otc_type_name(tensor->dtype),
+                                       bytes)
+               : NULL;
+}
+
 /* NumPy's own memory is aligned only to 16 bytes. */
-PyObject *new_array(DLTensor *tensor, size_t *bytes) {
-  *bytes = (tensor->dtype.bits + 7) / 8;
-  for (int axis = 0; axis < tensor->ndim; axis++) *bytes *= (size_t)tensor->shape[axis];
+PyObject *new_array(DLTensor *tensor) {
   PyObject *memory = PyByteArray_FromStringAndSize(NULL, 0);
-  if (!memory || PyByteArray_Resize(memory, (Py_ssize_t)*bytes + ALIGNMENT)) return kept_if(false, memory);
+  if (!memory || PyByteArray_Resize(memory, (Py_ssize_t)bytes_of(tensor) + ALIGNMENT))
+    return kept_if(false, memory);
   char *start = PyByteArray_AsString(memory);
   int offset = (int)(-(uintptr_t)start % ALIGNMENT);
   *tensor = (DLTensor){start + offset, {kDLCPU}, tensor->ndim, tensor->dtype, tensor->shape};

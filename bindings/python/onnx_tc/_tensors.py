@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 import ml_dtypes  # noqa: F401  (it teaches NumPy the names below)
@@ -80,6 +81,12 @@ def _from_array(array: np.ndarray[Any, Any], for_writing: bool) -> object:
     if not for_writing and not (array.dtype.isnative and array.flags.aligned):
         array = array.astype(array.dtype.newbyteorder("="))
     return array.__dlpack__(max_version=VERSION)
+
+
+def owned_bytes(owner: object, address: int, size: int) -> np.ndarray[Any, Any]:
+    """That memory, as an array that keeps `owner` alive."""
+    interface = {"version": 3, "data": (address, False), "shape": (size,), "typestr": "|u1"}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
 def export_array(array: np.ndarray[Any, Any], max_version: tuple[int, int] | None) -> object:
