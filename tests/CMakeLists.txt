@@ -5,7 +5,7 @@ set(OTC_PYTHON "" CACHE FILEPATH "A Python with tests/requirements.txt installed
 set(long_tests
     random_graphs ops_results tuning_mappings deployed_products deployed_attention tc_library tc_functions
     python_torch fusion_products fusion_families bundle_export python_carry deployed_small_types deployed_q_linear
-    fusion_windows python_gradients faults_failing_calls fusion_attention cli_traps fusion_lines peers_compare
+    fusion_windows fusion_vectors python_gradients faults_failing_calls fusion_attention cli_traps fusion_lines peers_compare
     cli_bench ops_programs tc_operator_simulated fusion_long_attention bundle_gpu tc_sampling python_gpu python_host
     bundle_ranges python_serve fusion_special_values cli_decode faults_threads kernels_stages fusion_changing_shapes
     deployed_state_layers peers_workloads cli_gpu_check deployed_layers python_backend python_sizes

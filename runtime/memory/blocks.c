@@ -17,12 +17,27 @@ static size_t size_class(size_t bytes) {
   return bytes ? (bytes + step - 1) / step * step : step;
 }
 
+/* The link to a free block among the next `most`, or NULL. */
+static listed_block **search(listed_block **link, size_t bytes, int64_t most) {
+  for (; *link && most; link = &(*link)->next, most--)
+    if (!(*link)->block.holders && (*link)->block.bytes == bytes) return link;
+  return NULL;
+}
+
+/* A sequence holds thousands, which gather at the front. So a long search goes on from the last. */
+static listed_block **find_free(otc_blocks *blocks, size_t bytes) {
+  enum { NEAR = 32 };
+  listed_block **link = search(&blocks->first, bytes, NEAR);
+  if (link) return link;
+  if (blocks->deepest) link = search(blocks->deepest, bytes, NEAR);
+  return blocks->deepest = link ? link : search(&blocks->first, bytes, INT64_MAX);
+}
+
 otc_status otc_take_block(otc_blocks *blocks, otc_device *device, size_t bytes, otc_block **out) {
   bytes = size_class(bytes);
-  listed_block **link = &blocks->first;
-  while (*link && ((*link)->block.holders || (*link)->block.bytes != bytes)) link = &(*link)->next;
-  listed_block *taken = *link;
-  if (taken) {
+  listed_block **link = find_free(blocks, bytes), *taken;
+  if (link) {
+    taken = *link;
     *link = taken->next;
   } else {
     void *memory;
@@ -46,7 +61,8 @@ otc_status otc_renew_block(otc_blocks *blocks, otc_device *device, size_t bytes,
   return otc_take_block(blocks, device, bytes, held);
 }
 
-static void free_first(listed_block **link, otc_device *device) {
+static void free_first(otc_blocks *blocks, listed_block **link, otc_device *device) {
+  blocks->deepest = NULL;
   listed_block *freed = *link;
   *link = freed->next;
   if (device)
@@ -60,7 +76,7 @@ void otc_trim_blocks(otc_blocks *blocks, otc_device *device) {
   for (listed_block **link = &blocks->first; *link;) {
     if ((*link)->block.holders) (*link)->last_round = blocks->round + 1;
     if ((*link)->last_round < blocks->round)
-      free_first(link, device);
+      free_first(blocks, link, device);
     else
       link = &(*link)->next;
   }
@@ -79,19 +95,20 @@ static listed_block **link_to(otc_blocks *blocks, const otc_block *block) {
 }
 
 void otc_drop_block(otc_blocks *blocks, otc_device *device, const otc_block *block) {
-  if (!block->holders) free_first(link_to(blocks, block), device);
+  if (!block->holders) free_first(blocks, link_to(blocks, block), device);
 }
 
 void *otc_detach_block(otc_blocks *blocks, const otc_block *block) {
   listed_block **link = link_to(blocks, block), *detached = *link;
   void *memory = block->memory;
   *link = detached->next;
+  blocks->deepest = NULL;
   free(detached);
   return memory;
 }
 
 void otc_free_blocks(otc_blocks *blocks, otc_device *device) {
-  while (blocks->first) free_first(&blocks->first, device);
+  while (blocks->first) free_first(blocks, &blocks->first, device);
 }
 
 otc_status otc_copy_bytes(otc_device *device, otc_direction direction, void *to, const void *from,

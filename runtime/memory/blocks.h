@@ -25,6 +25,7 @@ typedef enum { OTC_TO_DEVICE, OTC_TO_HOST, OTC_WITHIN_DEVICE } otc_direction;
 /* Start from {0}. */
 typedef struct {
   struct otc_listed_block *first;
+  struct otc_listed_block **deepest; /* the link at which a long search last ended, or NULL */
   int64_t round;
 } otc_blocks;
 

@@ -1,5 +1,6 @@
 #include "runtime/session/iterations.h"
 
+#include "graph/segments/appending.h"
 #include <string.h>
 
 otc_loop_step otc_loop_step_of(const otc_program *program, const otc_variables *operands,
@@ -36,26 +37,10 @@ static otc_variable *slice_of(otc_variable *whole, int64_t number) {
 
 /* ---- Sequences that only grow. The body sees one element, so that one program serves every length. ---- */
 
-static int count_uses(const otc_model *model, const otc_body *body, int tensor) {
-  int uses = 0;
-  for (const otc_node *node = model->nodes.at + body->first_node; node < model->nodes.at + body->end_node;
-       node++)
-    for (int i = 0; i < node->needs.count; i++) uses += node->needs.at[i] == tensor;
-  for (int i = 0; i < body->outputs.count; i++) uses += body->outputs.at[i].tensor == tensor;
-  return uses;
-}
-
 static bool is_only_appended_to(const otc_loop_step *loop, int index, const otc_variable *carried) {
-  if (carried->kind != OTC_SEQUENCE || carried->count < 2 || !loop->exit->has_counters) return false;
-  const otc_model *model = loop->model;
-  const otc_body *body = model->bodies.at[loop->exit->bodies[0]];
-  int before = body->inputs.at[OTC_LOOP_FIRST_CARRIED + index].tensor,
-      after = body->outputs.at[1 + index].tensor;
-  int producer = model->tensors.at[after].producer;
-  const otc_node *node = producer < 0 ? NULL : &model->nodes.at[producer];
-  return node && strcmp(node->op_type, "SequenceInsert") == 0 && node->inputs[0] == before &&
-         (node->input_count == 2 || node->inputs[2] < 0) && count_uses(model, body, before) == 1 &&
-         count_uses(model, body, after) == 1;
+  return carried->kind == OTC_SEQUENCE && carried->count >= 2 && loop->exit->has_counters &&
+         otc_appends_to_sequence(loop->model, loop->model->bodies.at[loop->exit->bodies[0]],
+                                 OTC_LOOP_FIRST_CARRIED + index, 1 + index);
 }
 
 /* The first `count` elements of a sequence, and then `added` unless that is NULL. */

@@ -6,7 +6,12 @@
 #include <stdlib.h>
 
 /* By the third iteration, what is carried has the shapes and sources that it keeps. */
-enum { FIRST_STACK_ROWS = 64, SETTLING_ITERATIONS = 2, FEWEST_STEADY_ITERATIONS = 8 };
+enum {
+  FIRST_STACK_ROWS = 64,
+  SETTLING_ITERATIONS = 2,
+  FEWEST_STEADY_ITERATIONS = 8,
+  COPYING_ITERATIONS = 16
+};
 
 static otc_status grow(const otc_running_loop *l, otc_stack *s, size_t row_bytes) {
   otc_engine *engine = l->runner->engine;
@@ -50,9 +55,15 @@ static otc_status take_results(otc_running_loop *l, const otc_variables *results
   otc_variable *const *next = results->at + otc_first_carried_result(exit),
                       *proceed = next > results->at ? results->at[0] : NULL;
   for (int i = 0; i < exit->carried_count; i++) {
+    if (l->growing[i].start) {
+      OTC_TRY(otc_add_part(&l->growing[i], l->runner->engine, next[i]));
+      continue;
+    }
     otc_variable *previous = l->carried.at[i];
     l->carried.at[i] = otc_next_carried(&l->step, i, previous, next[i]);
     otc_release_variable(previous);
+    if (l->number >= COPYING_ITERATIONS && (l->number & (l->number - 1)) == 0)
+      otc_start_growing(&l->growing[i], &l->step, i, &l->carried.at[i]);
   }
   for (int i = 0; i < exit->stacked_count; i++)
     OTC_TRY(push(l, &l->stacks[i], next[exit->carried_count + i]));
@@ -109,7 +120,10 @@ static otc_status iterate(otc_running_loop *l, otc_variables *locals) {
     OTC_TRY(run_iteration(l), "node '%s' (%s): iteration %" PRId64, l->node->name, l->node->op_type,
             l->number);
   }
-  for (int i = 0; i < exit->carried_count; i++) otc_add_variable(locals, otc_hold_variable(l->carried.at[i]));
+  for (int i = 0; i < exit->carried_count; i++) {
+    if (l->growing[i].start) OTC_TRY(otc_join_parts(&l->growing[i], engine, &l->carried.at[i]));
+    otc_add_variable(locals, otc_hold_variable(l->carried.at[i]));
+  }
   for (int i = 0; i < exit->stacked_count; i++) {
     const otc_stack *s = &l->stacks[i];
     otc_variable *rows =
@@ -126,8 +140,12 @@ static otc_status iterate(otc_running_loop *l, otc_variables *locals) {
 otc_status otc_run_loop(otc_runner *runner, const otc_program *program, const otc_variables *operands,
                         otc_variables *locals) {
   const otc_exit *exit = &program->segment.exit;
-  otc_running_loop l = {runner, otc_loop_step_of(program, operands, locals),
-                        &program->model->nodes.at[exit->node], .stream = otc_random_stream(runner) + 1,
+  otc_running_loop l = {runner,
+                        otc_loop_step_of(program, operands, locals),
+                        &program->model->nodes.at[exit->node],
+                        .stream = otc_random_stream(runner) + 1,
+                        .growing =
+                            otc_or_abort(calloc((size_t)exit->carried_count + 1, sizeof(otc_growing_result))),
                         .stacks = otc_or_abort(calloc((size_t)exit->stacked_count + 1, sizeof(otc_stack)))};
   otc_status status = iterate(&l, locals);
   for (int i = 0; i < exit->stacked_count; i++) {
@@ -135,6 +153,8 @@ otc_status otc_run_loop(otc_runner *runner, const otc_program *program, const ot
     otc_release_feed(&l.stacks[i].rows);
   }
   free(l.stacks);
+  for (int i = 0; i < exit->carried_count; i++) otc_release_growing_result(&l.growing[i]);
+  free(l.growing);
   otc_release_variables(&l.carried);
   return status;
 }

@@ -1,6 +1,6 @@
 /* The state of a running loop. */
 #pragma once
-#include "runtime/session/iterations.h"
+#include "runtime/session/growing_results.h"
 #include "runtime/session/runner.h"
 
 typedef struct {
@@ -17,6 +17,7 @@ typedef struct {
   bool is_counted; /* no data has had a say in the number of iterations */
   uint64_t stream;
   otc_variables carried;
+  otc_growing_result *growing; /* for each of those */
   otc_stack *stacks;
 } otc_running_loop;
 

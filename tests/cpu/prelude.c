@@ -40,6 +40,8 @@ static const struct {
     {"to_bfloat16", "float", "bfloat16", "otc_to_bfloat16(x[i])"},
     {"nonpositive_expf", "float", "float", "otc_nonpositive_expf(x[i])"},
     {"one_plus_expf", "float", "float", "otc_one_plus_expf(x[i])"},
+    {"near_sinf", "float", "float", "otc_near_sinf(x[i])"},
+    {"near_cosf", "float", "float", "otc_near_cosf(x[i])"},
     {"sigmoid", "float", "float", "1 / otc_one_plus_expf(-x[i])"},
     {"gelu", "float16", "float16", "otc_to_float16(0.5f * otc_from_float16(x[i]) * (1 + otc_erff(otc_from_float16(y[i]))))"},
 };
@@ -126,6 +128,25 @@ static long double square(long double x, long double unused) { return (void)unus
 static long double cube(long double x, long double unused) { return (void)unused, x * x * x; }
 static long double minimum(long double x, long double y) { return isunordered(x, y) ? NAN : x < y ? x : y; }
 static long double maximum(long double x, long double y) { return isunordered(x, y) ? NAN : x > y ? x : y; }
+
+static long double sine(long double x, long double unused) { return (void)unused, sinl(x); }
+static long double cosine(long double x, long double unused) { return (void)unused, cosl(x); }
+
+/* The floats beside multiples of pi / 2 are the hardest. */
+static void small_angles_need_only_floats(void **state) {
+  (void)state;
+  if (!kernels_define("OTC_HAS_FMA")) skip();
+  const float largest = 0x1p16F;
+  float x[BATCH];
+  for (uint64_t bits = 0, quarter_turns = 0; bits <= UINT32_MAX;) {
+    for (int i = 0; i < BATCH; i++, bits += sweep_step) {
+      x[i] = from_bits((uint32_t)bits);
+      if (fabsf(x[i]) > largest) x[i] = (float)fmod((double)quarter_turns++ * M_PI_2, 41721 * M_PI_2);
+    }
+    check_pairs("near_sinf", sine, x, x, BATCH);
+    check_pairs("near_cosf", cosine, x, x, BATCH);
+  }
+}
 
 static void binary_functions_handle_every_pair_of_edges(void **state) {
   (void)state;
@@ -318,6 +339,7 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(float_functions_are_accurate_everywhere),
       cmocka_unit_test(remainders_are_exact),
+      cmocka_unit_test(small_angles_need_only_floats),
       cmocka_unit_test(binary_functions_handle_every_pair_of_edges),
       cmocka_unit_test(pow_is_accurate_from_underflow_to_overflow),
       cmocka_unit_test(the_divisor_of_a_sigmoid_is_accurate_up_to_overflow),

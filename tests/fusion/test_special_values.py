@@ -97,5 +97,23 @@ def test_with_cudnn_attention(report, name):
     assert case["passed"], case["error"]
 
 
+@pytest.mark.parametrize("special", [None, np.nan, np.inf, -np.inf, 3e38])
+def test_a_large_conv_keeps_each_special_value_within_its_windows(tmp_path, special):
+    """With trained weights and finite data, the CPU takes Winograd's form, whose differences would not."""
+    g = Graph()
+    x, w = g.random((1, 48, 20, 18)), g.random((50, 48, 3, 3), 0.1)
+    if special is not None:
+        x[0, 7, 4, 5], x[0, 7, 6, 5] = special, -special
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x[0], [(0, 0), (1, 1), (1, 1)]), (3, 3), (1, 2))
+    with np.errstate(invalid="ignore"):
+        y = np.einsum("chwrs,mcrs->mhw", windows.astype(np.float64), w.astype(np.float64))
+    g.outputs, g.expected = (
+        [g("Conv", g.feed(x), g.store(w), pads=[1] * 4)],
+        lambda: [y[None].astype(np.float32)],
+    )
+    (case,) = run_directories([g.write(tmp_path / "conv")], "cpu").values()
+    assert case["passed"], case["error"]
+
+
 def test_strict_nan_overrides_finite_math(report):
     assert all(case["passed"] for case in report("cpu", "--finite-math", "--strict-nan").values())

@@ -157,6 +157,30 @@ PROGRAMS = {
         }""",
         *trips(2, 12, then=[f32(20, 4)]),
     ),
+    "loop_that_only_appends": Program(
+        """g (int64 n, float[3,70,2] x, float[1,4] w) => (float[3,?,2] y, float[?,4] z, float[?,4] own)
+            <int64[1] zero = {0}, int64[1] one = {1}, int64[1] three = {3}> {
+          none = Slice(x, zero, zero, one)
+          all, z, own = Loop(n, "", none, w, w)
+              <body = b (int64 i, bool c, float[3,?,2] p, float[?,4] r, float[?,4] t)
+              => (bool d, float[3,?,2] q, float[?,4] s, float[?,4] u) {
+            d = Identity(c)
+            from = Unsqueeze(i, zero)
+            count = Mod(from, three)
+            to = Add(from, count)
+            rows = Slice(x, from, to, one)
+            q = Concat<axis = -2>(p, rows)
+            number = Cast<to = 1>(i)
+            row = Add(w, number)
+            s = Concat<axis = 0>(r, row, w)
+            sum = ReduceMean(t, zero)
+            next = Add(sum, row)
+            u = Concat<axis = 0>(t, next)
+          }>
+          y = Exp(all)
+        }""",
+        *trips(17, 18, 60, then=[f32(3, 70, 2), f32(1, 4)]),
+    ),
     "loop_that_carries_what_it_read_back": Program(
         """g (int64 n, int64[1] k, float[4] x) => (float[?] y, float[?] z) <int64[1] zero = {0}> {
           last, y = Loop(n, "", k, x) <body = b (int64 i, bool c, int64[1] end, float[?] p)

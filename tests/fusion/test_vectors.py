@@ -1,0 +1,141 @@
+"""CPU kernels that are written in explicit vectors are right at every length, width and compiler."""
+
+import functools
+import os
+import re
+import shutil
+from unittest import mock
+
+import numpy as np
+import pytest
+from cli.command import PROGRAM, execute
+from fusion.graphs import Graph
+from ops.harness import run_directories
+
+
+def with_specials(g, shape):
+    values = g.random(shape)
+    values.flat[3::37], values.flat[5::101], values.flat[7::89] = np.nan, np.inf, -np.inf
+    return values
+
+
+def known(g, outputs, *results):
+    g.outputs, g.expected = outputs, lambda: list(results)
+
+
+def sines(g):
+    x = g.random((5, 37), 100)
+    x.flat[::11] = [1e9, -3e38, np.inf, np.nan, 65536, 65537, -0.0, *[2.5e5] * 10]
+    fed = g.feed(x)
+    with np.errstate(invalid="ignore"):
+        results = [f(x.astype(np.float64)).astype(np.float32) for f in (np.sin, np.cos)]
+    known(g, [g("Sin", fed), g("Cos", fed)], *results)
+
+
+def triangle(g, k, upper):
+    x = g.random((2, 21, 43))
+    y = np.where((np.arange(43) - np.arange(21)[:, None]) * (2 * upper - 1) >= k * (2 * upper - 1), x, 0)
+    known(g, [g("Trilu", g.feed(x), g.store(np.int64(k)), upper=upper)], y)
+
+
+def clamp(g):
+    x = with_specials(g, (3, 45))
+    known(g, [g("Clip", g.feed(x), -0.25, 0.5)], np.clip(x, -0.25, 0.5))
+
+
+def max_pool(g, shape, size, stride, pad):
+    x = with_specials(g, shape)
+    padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)], constant_values=-np.inf)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (size, size), (2, 3))[:, :, ::stride, ::stride]
+    y = g("MaxPool", g.feed(x), kernel_shape=[size] * 2, strides=[stride] * 2, pads=[pad] * 4)
+    known(g, [y], windows.max((4, 5)))
+
+
+def strided_sums(g):
+    x = g.input(1, 3, 13, 51)
+    window = {"strides": [2, 2], "pads": [1] * 4}
+    g.outputs = [
+        g("AveragePool", x, kernel_shape=[3, 3], **window),
+        g("Conv", x, g.weight(3, 1, 3, 3), group=3, **window),
+    ]
+
+
+def functions_of_bytes(g):
+    codes = g.feed(g.rng.integers(-128, 128, (4, 53), np.int8))
+    x = g("DequantizeLinear", codes, 0.03, g.store(np.int8(5)))
+    is_small = g("And", g("Less", x, 1.0), g("Not", g.feed(g.rng.random((4, 53)) < 0.3)))
+    g.outputs = [g("Where", is_small, g("Exp", x), g("Neg", x)), is_small]
+
+
+def ties_to_bytes(g):
+    x = (np.arange(-40, 560) / 2).astype(np.float32)
+    y = g("Cast", g("Clip", g("Round", g.feed(x)), 0.0, 255.0), to=2)
+    known(g, [y], np.clip(np.rint(x), 0, 255).astype(np.uint8))
+
+
+def transposed_bytes(g):
+    x = g.rng.integers(0, 256, (2, 37, 50), np.uint8)
+    known(g, [g("Transpose", g.feed(x), perm=[0, 2, 1])], x.transpose(0, 2, 1))
+
+
+# Each with a function that its kernels must call.
+CASES = {
+    "sines": (sines, "otc_trig_lanes"),
+    "upper-triangle": (functools.partial(triangle, k=3, upper=1), "otc_lane_of"),
+    "lower-triangle": (functools.partial(triangle, k=-2, upper=0), "otc_lane_of"),
+    "clamp": (clamp, "otc_at_most"),
+    "strided-max": (
+        functools.partial(max_pool, shape=(1, 3, 17, 43), size=3, stride=2, pad=1),
+        "otc_load_every_other",
+    ),
+    "even-max": (
+        functools.partial(max_pool, shape=(2, 2, 6, 18), size=2, stride=2, pad=0),
+        "otc_load_every_other",
+    ),
+    "dense-max": (
+        functools.partial(max_pool, shape=(1, 2, 9, 70), size=3, stride=1, pad=1),
+        "otc_maximum_lanes",
+    ),
+    "strided-sums": (strided_sums, "otc_load_every_other"),
+    "functions-of-bytes": (functions_of_bytes, "OTC_BY_LANE"),
+    "ties-to-bytes": (ties_to_bytes, "otc_nearest_integers"),
+    "transposed-bytes": (transposed_bytes, "otc_stage_bytes"),
+}
+COMPILERS = ["cc", "cc -mno-avx512f", "cc -mno-avx", "clang"]
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vectors")
+    for name, (build, _) in CASES.items():
+        for symbolic in (False, True):
+            g = Graph()
+            build(g)
+            g.write(folder / (name + "-symbolic" * symbolic), symbolic)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def report(root):
+    @functools.cache
+    def compiled_by(compiler):
+        with mock.patch.dict(os.environ, CC=compiler):
+            return run_directories(sorted(root.iterdir()), "cpu")
+
+    return compiled_by
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("form", ["", "-symbolic"])
+@pytest.mark.parametrize("name", CASES)
+def test_it_is_right(report, name, form, compiler):
+    if not shutil.which(compiler.split()[0]) or (" " in compiler and os.uname().machine != "x86_64"):
+        pytest.skip(f"there is no '{compiler}'")
+    case = report(compiler)[name + form]
+    assert case["passed"], case["error"]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_is_written_in_vectors(root, name):
+    source = execute(PROGRAM, "inspect", root / name / "model.onnx", "--target", "cpu", "--stage", "source")
+    assert CASES[name][1] in "".join(re.findall(r"^void \w+\(void \*const.*?^}", source.stdout, re.M | re.S))
