@@ -61,13 +61,20 @@ static bool is_batch_of_small_matrices(otc_product_shape shape) {
   return shape.columns != 1 && otc_size_typical(shape.batch) >= FEWEST_MATRICES && products <= MOST_PRODUCTS;
 }
 
+/* As when a few filters mix an image's channels. oneDNN would first copy the image into panels. */
+static bool mixes_long_rows(otc_expr matmul, otc_product_shape shape) {
+  enum { FEWEST_COLUMNS = 1024 };
+  return otc_is_weight(matmul->operands[0]) && otc_are_few_rows(shape.rows) &&
+         otc_size_typical(shape.columns) >= FEWEST_COLUMNS;
+}
+
 /* On a GPU, only what needs no tensor cores is known to beat the library. Narrow results would leave most of
  * a processor's lanes idle. */
 static bool prefers_tiles(const otc_fusion *fusion, otc_expr matmul) {
   enum { FEWEST_COLUMNS = 8 };
   otc_product_shape shape = otc_product_shape_of(matmul);
   if (fusion->graph->keep_nodes_apart || !can_be_tiled(fusion, matmul)) return false;
-  if (!fusion->target->gpu && is_batch_of_small_matrices(shape))
+  if (!fusion->target->gpu && (is_batch_of_small_matrices(shape) || mixes_long_rows(matmul, shape)))
     return otc_generates(fusion->target, matmul, "matmul", true);
   bool by_default = (otc_has_weights(matmul) || otc_dequantises(matmul)) && shape.columns >= FEWEST_COLUMNS &&
                     (!fusion->target->gpu || otc_are_few_rows(shape.rows));

@@ -228,6 +228,27 @@ static bool write_in_vectors(otc_emitter *e, const otc_nest *loop) {
   return true;
 }
 
+/* A compiler would widen each byte of a strip before it adds any. */
+static bool sum_bytes(otc_emitter *e, const otc_nest *loop) {
+  enum { WIDEST_REGISTER = 64 };
+  const otc_tc_statement *s = otc_statement_of(e, loop->body);
+  const otc_tc_expr *read = s->values[0]->kind == OTC_TC_CAST ? s->values[0]->args[0] : NULL;
+  const otc_region *region = loop->body->region;
+  if (!e->mapping->cpu.has_vectors || !collects_in_lanes(e, s) || s->update != OTC_TC_SUM ||
+      s->targets[0]->dtype != OTC_I32 || loop->body->next || !read || read->kind != OTC_TC_READ ||
+      !otc_is_byte(read->dtype) || otc_is_temporary(e, read->id) ||
+      otc_offset_progress(&e->lanes, read).step != 1 || region->span != OTC_FIXED_SPAN ||
+      region->fresh != region->begin[OTC_X] || e->mapping->lanes % WIDEST_REGISTER ||
+      (region->end[OTC_X] - region->begin[OTC_X]) % e->mapping->lanes)
+    return false;
+  e->instance = loop->body;
+  otc_emit(e, "const offset %s = %s;", loop->iterator, loop->start);
+  define_axis(e, loop->body, OTC_X);
+  otc_emit(e, "otc_add_bytes(%s, &%s, %" PRId64 ", OTC_AS_%s);", lanes_of(e, s->targets[0]->id),
+           otc_element_of(e, read), e->mapping->lanes, otc_memory_type(read->dtype));
+  return true;
+}
+
 /* What does not change along the loop goes before it: a compiler would not move a check or a guarded read. */
 static void simd_loop(otc_emitter *e, const otc_nest *loop) {
   if (otc_emit_window_loop(e, loop)) return;
@@ -242,7 +263,7 @@ static void simd_loop(otc_emitter *e, const otc_nest *loop) {
       return;
     }
     otc_hoist_uniform(e, otc_run_from(e, body));
-    if (write_in_vectors(e, loop)) {
+    if (write_in_vectors(e, loop) || sum_bytes(e, loop)) {
       otc_close(e, outer);
       return;
     }

@@ -183,6 +183,7 @@ static const char *vector_type(otc_dtype type) {
 }
 
 static const char *converted(otc_emitter *e, otc_dtype from, otc_dtype to, const char *x) {
+  if (from == OTC_BOOL && has_float_lanes(to)) return OTC_TEXT(e, "(otc_vector)(%s & otc_bits(1))", x);
   if (from == OTC_BOOL) return converted(e, OTC_I32, to, OTC_TEXT(e, "(%s & 1)", x));
   if (to == OTC_F16) return OTC_TEXT(e, "otc_round_to_halves(%s)", converted(e, from, OTC_F32, x));
   if (to == OTC_F32) return has_float_lanes(from) ? x : OTC_TEXT(e, "otc_as_floats((otc_integers)%s)", x);

@@ -154,6 +154,18 @@ OTC_INLINE otc_register otc_nearest_integers(otc_vector x) {
 #endif
 }
 
+/* Adds bytes to a row's partial sums. They are integers, so it does not matter to which. */
+OTC_INLINE void otc_add_bytes(int32 *sums, const void *from, int count, enum otc_storage type) {
+  otc_register total = {0};
+  for (int at = 0; at < count; at += 4 * OTC_SIDE) {
+    const otc_register words =
+        *(const otc_register *)((const char *)from + at) ^ (type == OTC_AS_int8 ? 0x80808080 : 0);
+    total += (words & 0xff00ff) + (words >> 8 & 0xff00ff);
+  }
+  *(otc_register *)sums +=
+      (total & 0xffff) + (total >> 16) - (type == OTC_AS_int8 ? 128U * count / OTC_SIDE : 0);
+}
+
 OTC_INLINE otc_halves otc_narrowed(otc_vector x) {
   otc_halves halves = {0};
 #if defined(__F16C__) && OTC_SIDE >= 8
@@ -219,15 +231,16 @@ OTC_INLINE void otc_store_lanes(void *to, otc_register x, int size, int64 count)
 
 #else
 
+typedef uint64 otc_eight_bytes __attribute__((aligned(1), may_alias));
+
 OTC_INLINE otc_register otc_load_lanes(const void *from, enum otc_storage type, int64 count) {
   otc_register x = {0};
   if (count >= OTC_SIDE && type == OTC_AS_float) return *(const otc_register *)from;
 #if OTC_SIDE == 8
-  typedef uint64 eight __attribute__((aligned(1), may_alias));
   if (count >= OTC_SIDE && type == OTC_AS_int8)
-    __asm__("vpmovsxbd %1, %0" : "=x"(x) : "m"(*(const eight *)from));
+    __asm__("vpmovsxbd %1, %0" : "=x"(x) : "m"(*(const otc_eight_bytes *)from));
   if (count >= OTC_SIDE && type == OTC_AS_uint8)
-    __asm__("vpmovzxbd %1, %0" : "=x"(x) : "m"(*(const eight *)from));
+    __asm__("vpmovzxbd %1, %0" : "=x"(x) : "m"(*(const otc_eight_bytes *)from));
   if (count >= OTC_SIDE) return x;
 #endif
   uint32 lanes[OTC_SIDE] = {0};
@@ -242,10 +255,11 @@ OTC_INLINE void otc_store_lanes(void *to, otc_register x, int size, int64 count)
   if (count >= OTC_SIDE && size == 4) return (void)(*(otc_register *)to = x);
 #if OTC_SIDE == 8
   if (count >= OTC_SIDE) {
-    __asm__("vpshufb %2, %1, %0" : "=x"(x) : "x"(x), "x"((otc_register){0} + 0x0c080400));
-    const uint32 low = x[0], high = x[4];
-    __builtin_memcpy(to, &low, sizeof low);
-    return (void)__builtin_memcpy((char *)to + sizeof low, &high, sizeof high);
+    otc_register high;
+    __asm__("vpshufb %3, %0, %0\n\tvextracti128 $1, %0, %x1\n\tvpunpckldq %x1, %x0, %x0\n\tvmovq %x0, %2"
+            : "+&x"(x), "=&x"(high), "=m"(*(otc_eight_bytes *)to)
+            : "x"((otc_register){0} + 0x0c080400));
+    return;
   }
 #endif
   uint32 lanes[OTC_SIDE];

@@ -24,7 +24,7 @@ OTC_INLINE otc_vector otc_multiply_add(otc_vector a, otc_vector b, otc_vector su
 /* It may lose a NaN. */
 OTC_INLINE otc_vector otc_larger(otc_vector a, otc_vector b) {
 #if defined(__AVX2__)
-  __asm__("vmaxps %1, %0, %0" : "+v"(a) : "v"(b));
+  __asm__("vmaxps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
 #else
   for (int lane = 0; lane < OTC_SIDE; lane++) a[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
 #endif

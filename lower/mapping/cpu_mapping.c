@@ -12,12 +12,16 @@ enum {
   ROW_BYTES = 256 << 10, /* of kept rows, or of a tile, on a thread's stack */
 };
 
-/* GCC uses one width of register in a loop, so the lanes must fill it with the narrowest type. */
-static int64_t lanes_for(const otc_survey *s) {
+static bool has_bytes(const otc_survey *s, otc_tc_role role) {
   for (int i = 0; i < s->accesses.count; i++)
-    if (otc_dtypes[s->accesses.at[i]->dtype].size == 1) return 2 * LANES;
-  return LANES;
+    if (otc_dtypes[s->accesses.at[i]->dtype].size == 1 &&
+        s->tc->tensors.at[s->accesses.at[i]->id].role == role)
+      return true;
+  return false;
 }
+
+/* GCC uses one width of register in a loop, so the lanes must fill it with the narrowest type. */
+static int64_t lanes_for(const otc_survey *s) { return has_bytes(s, OTC_TC_INPUT) ? 2 * LANES : LANES; }
 
 /* Equal tiles of whole vectors, of about `most` elements or fewer. */
 static int64_t even_tile(int64_t extent, int64_t most) {
@@ -65,7 +69,7 @@ static bool should_stream(const otc_survey *s, const otc_mapping *m) {
     if (s->tc->tensors.at[s->accesses.at[i]->id].role == OTC_TC_OUTPUT)
       written = otc_max_i64(written, otc_bytes_touched(s, s->accesses.at[i]));
   return written > ALL_CACHE_BYTES && !m->cpu.scalar && !otc_reduces_by_lane(m) && !s->guards &&
-         !m->axes[OTC_X].dynamic && lanes_for(s) == OTC_STREAMED_STRIP &&
+         !m->axes[OTC_X].dynamic && lanes_for(s) == OTC_STREAMED_STRIP && !has_bytes(s, OTC_TC_OUTPUT) &&
          m->axes[OTC_X].extent % OTC_STREAMED_STRIP == 0;
 }
 

@@ -154,6 +154,7 @@ otc_regions otc_find_regions(otc_polyhedral_model *model, const otc_mapping *map
   }
   add_segments(&p, inside);
   whole.is_border = true;
+  whole.cuts_lanes = mapping->family == OTC_COLUMN && OTC_END(p.regions.all)[-1].cuts_lanes;
   if (cut_indices) OTC_PUSH(arena, p.regions.all, whole);
   return p.regions;
 }

@@ -17,6 +17,7 @@ static bool size_tile(const otc_tc *tc, const otc_stages *stages, bool gpu, otc_
   for (int axis = 0; axis < rank; axis++) {
     int64_t *room = &tile->room[axis];
     *room = tile->along[axis].most;
+    if (!*room) return false; /* it is all of a symbolic axis */
     if (stages->rows >= 0 && stages->multiplier >= OTC_BY_THREAD_TILES && axis >= (stages->batch >= 0))
       *room = round_up(*room, OTC_PANEL);
     if (is_matrix && !is_dense && axis == rank - 1) {

@@ -152,3 +152,14 @@ def test_the_tuner_tries_the_library_and_its_choice_is_used(folders, tmp_path):
             generated or "OTC_HAVE_ONEDNN" not in os.environ
         )
         onnx_tc("test", model.parent, *options)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_an_epilogue_may_split_symbolic_columns(tmp_path, device):
+    """Its subscript is then no affine one, so no tile of the product can be bounded."""
+    g = Graph()
+    x = g.input(1, 19, 9, 131)
+    mixed = g("MatMul", g.weight(19, 19), g("Reshape", x, [0, 0, -1]))
+    g.outputs = [g("Relu", g("Reshape", mixed, g("Shape", x)))]
+    (case,) = run_directories([g.write(tmp_path / "split", symbolic=True)], device, *GENERATED).values()
+    assert case["passed"], case["error"]

@@ -78,6 +78,16 @@ def transposed_bytes(g):
     known(g, [g("Transpose", g.feed(x), perm=[0, 2, 1])], x.transpose(0, 2, 1))
 
 
+def sums_of_bytes(g, dtype):
+    x = g.rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, (3, 2, 333), dtype)
+    y = g("ReduceSum", g("Cast", g.feed(x), to=6), [2], keepdims=0)
+    known(g, [y], x.sum(2, np.int32))
+
+
+def few_filters(g):
+    g.outputs = [g("Relu", g("Conv", g.input(2, 19, 9, 131), g.weight(3, 19, 1, 1), g.weight(3)))]
+
+
 # Each with a function that its kernels must call.
 CASES = {
     "sines": (sines, "otc_trig_lanes"),
@@ -99,6 +109,9 @@ CASES = {
     "strided-sums": (strided_sums, "otc_load_every_other"),
     "functions-of-bytes": (functions_of_bytes, "OTC_BY_LANE"),
     "ties-to-bytes": (ties_to_bytes, "otc_nearest_integers"),
+    "sums-of-uint8": (functools.partial(sums_of_bytes, dtype=np.uint8), "otc_add_bytes"),
+    "sums-of-int8": (functools.partial(sums_of_bytes, dtype=np.int8), "otc_add_bytes"),
+    "few-filters": (few_filters, "product_"),
     "transposed-bytes": (transposed_bytes, "otc_stage_bytes"),
 }
 COMPILERS = ["cc", "cc -mno-avx512f", "cc -mno-avx", "clang"]

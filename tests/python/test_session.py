@@ -378,3 +378,19 @@ def test_weights_are_quantised_as_by_the_commands():
         session_of(DIFFERENCE, weights="int8")
     with pytest.raises(onnx_tc.Error, match="expected int8 or int4, got 'int3'"):
         session_of(DIFFERENCE, weights="int3")
+
+
+def test_a_large_output_of_data_dependent_shape_outlives_later_runs_and_the_session():
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["": 18]>
+        g (float[n] x, bool[n] keep) => (float[?] y, float[?] same) { y = Compress(x, keep) same = Identity(y) }"""
+    )
+    session = onnx_tc.Session(model.SerializeToString(), "cpu")
+    rng = np.random.default_rng(0)
+    feeds = [{"x": rng.random(300_000, np.float32), "keep": rng.random(300_000) < 0.9} for _ in range(4)]
+    results = [session.run(None, feed) for feed in feeds]
+    del session
+    for feed, (y, same) in zip(feeds, results, strict=True):
+        np.testing.assert_array_equal(y, feed["x"][feed["keep"]])
+        y += 1
+        np.testing.assert_array_equal(same, feed["x"][feed["keep"]])

@@ -47,7 +47,8 @@ static encoding result_encoding(otc_builder *b, int index) {
 static otc_expr codes_of(otc_builder *b, int index) { return otc_cast(b, bytes_input(b, index), OTC_F32); }
 
 static otc_expr levels_of(otc_builder *b, int index) {
-  return otc_sub(b, codes_of(b, index), argument(b, encoding_of(b, index).zero));
+  otc_expr zero = otc_cast(b, argument(b, encoding_of(b, index).zero), OTC_I32);
+  return otc_cast(b, otc_sub(b, otc_cast(b, bytes_input(b, index), OTC_I32), zero), OTC_F32);
 }
 
 static otc_expr decoded(otc_builder *b, int index) {
