@@ -188,19 +188,20 @@ static void define_product(otc_emitter *e, const otc_tile *tile) {
   int scope =
       otc_open(e,
                "OTC_CALLED void %s_S%d(void *c, const void *a, %s, int64 c_row, int64 a_row, int64 rows, "
-               "int64 columns, int64 terms, int accumulates) {",
+               "int64 columns, int64 terms, int accumulates, int64 columns_left) {",
                e->tc->name, tile->statement,
                is_packed ? "const void *codes, const void *scales, const void *zeros, int64 first_term"
                          : "const void *b, int64 b_term");
   if (is_packed)
     otc_emit(e,
              "otc_multiply_%s((otc_product){c, a, 0, c_row, a_row, 0, 0, rows, columns, terms, accumulates, "
-             "OTC_AS_float, %d}, (otc_packed){codes, scales, zeros, first_term, {%s}});",
+             "OTC_AS_float, %d, .columns_left = columns_left}, (otc_packed){codes, scales, zeros, "
+             "first_term, {%s}});",
              stage->packing.narrows ? "narrowed" : "dequantised", width, otc_packed_format(e, tile));
   else
     otc_emit(e,
              "otc_multiply%s((otc_product){c, a, b, c_row, a_row, b_term, %s, rows, columns, terms, "
-             "accumulates, OTC_AS_%s, %d, %d, %d});",
+             "accumulates, OTC_AS_%s, %d, %d, %d, columns_left});",
              stage->has_contiguous_terms ? "_transposed" : "", panel_length(e, tile),
              otc_memory_type(otc_factor_of(otc_statement_of_tile(e, tile), 1)->dtype), width, RUN,
              stage->is_constant);
@@ -212,6 +213,16 @@ static const char *right_arguments(otc_emitter *e) {
     return OTC_TEXT(e, "%s, %s", otc_packed_addresses(e), e->tile->along[otc_rows_position(e) + 2].begin);
   otc_matrix b = otc_operand_of(e, 1);
   return OTC_TEXT(e, "%s, %s", b.address, b.stride);
+}
+
+/* Of weights, from the tile's first on. */
+static const char *columns_left(otc_emitter *e) {
+  const otc_stage *stage = otc_stage_of(e, e->tile);
+  int position = otc_rows_position(e) + 1;
+  if (!stage->is_constant && !stage->packing.bits) return "0";
+  return OTC_TEXT(e, "%" PRId64 " - (%s)",
+                  e->tc->sizes.at[otc_statement_of_tile(e, e->tile)->ranges.at[position].index].value,
+                  e->tile->along[position].begin);
 }
 
 static void product(otc_emitter *e) {
@@ -227,11 +238,12 @@ static void product(otc_emitter *e) {
   if (follows_softmax)
     otc_emit(e, "if (run) otc_scale_rows(%s, %" PRId64 ", %s, %s);", name, otc_pitch_of(e, tile, rows), sizes,
              otc_softmax_tiles_of(e).keep);
-  otc_emit(e, "%s_S%d(%s, %s, %s, %" PRId64 ", %s, %s, %s, %s);", e->tc->name, tile->statement, name,
+  otc_emit(e, "%s_S%d(%s, %s, %s, %" PRId64 ", %s, %s, %s, %s, %s);", e->tc->name, tile->statement, name,
            a.address, b, otc_pitch_of(e, tile, rows), a.stride, sizes, terms,
            follows_softmax     ? "1"
            : tile->accumulates ? "run > 0"
-                               : "0");
+                               : "0",
+           columns_left(e));
 }
 
 static void softmax(otc_emitter *e) {

@@ -135,7 +135,7 @@ OTC_INLINE void otc_narrowed_tile(otc_product p, const otc_narrowed_row *a, otc_
   int64 columns[OTC_WIDEST];
   for (int v = 0; v < width; v++) columns[v] = first + otc_min(v, (p.columns - 1) / OTC_SIDE) * OTC_SIDE;
   /* The next tile's weights are fetched meanwhile, in the order of their addresses. */
-  const int64 next = first + width * OTC_SIDE;
+  const int64 next = first + 2 * width * OTC_SIDE <= p.columns_left ? first + width * OTC_SIDE : first;
   const int scale_size = otc_size_of(f.scale_type);
   const char *codes_ahead = otc_codes_at(w, 0, next) + w.first_term * f.bits / 8 * width * OTC_SIDE,
              *scales_ahead = otc_in_panels(w.scales, f.terms / f.block, scale_size, 0, next) +

@@ -13,7 +13,9 @@ typedef uint16 otc_halves __attribute__((vector_size(2 * OTC_SIDE), aligned(2), 
 OTC_INLINE otc_vector otc_splat(float x) { return x - (otc_vector){0}; }
 
 OTC_INLINE otc_vector otc_multiply_add(otc_vector a, otc_vector b, otc_vector sum) {
-#if defined(__FMA__) && OTC_SIDE >= 8
+#if defined(__FMA__) && OTC_SIDE == 8 && !defined(__clang__)
+  sum = __builtin_ia32_vfmaddps256(a, b, sum); /* with no register to spare, GCC would copy around an asm */
+#elif defined(__FMA__) && OTC_SIDE >= 8
   __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
 #else
   for (int lane = 0; lane < OTC_SIDE; lane++) sum[lane] = otc_fmaf(a[lane], b[lane], sum[lane]);
@@ -107,6 +109,8 @@ typedef struct {
   int width;             /* of a register tile, in columns */
   int run;               /* the terms that all rows take before any goes on, so that b's are in the cache */
   int prefetches;        /* b is in panels that come from memory */
+  /* Of all such weights. A prefetch beyond them may find no page, and then costs as much as 50 products. */
+  int64 columns_left;
 } otc_product;
 
 typedef struct {
@@ -161,7 +165,7 @@ OTC_INLINE void otc_multiply_tile(otc_product p, otc_strip s, int rows, int widt
 OTC_INLINE void otc_multiply_strip(otc_product p, otc_strip s, int width) {
   const int tallest = OTC_WIDEST * 6 / width > OTC_TALLEST ? OTC_TALLEST : OTC_WIDEST * 6 / width;
   const int64 tiles = otc_max(p.rows / tallest, 1);
-  s.ahead_step = (p.b_term * otc_size_of(p.type) + tiles - 1) / tiles;
+  s.ahead_step /= tiles;
   for (int64 left = p.rows; left > 0; s.ahead += s.ahead_step * p.terms) {
     int rows = left >= tallest ? tallest : left >= 4 ? 4 : left >= 2 ? 2 : 1;
     if (left >= tallest)
@@ -196,9 +200,13 @@ OTC_INLINE void otc_multiply(otc_product whole) {
         s.columns[v] = (const char *)p.b +
                        (column / OTC_PANEL * p.b_panel + column % OTC_PANEL + term * p.b_term) * bytes;
       }
-      s.ahead = s.columns[0] + bytes * (term + p.terms < whole.terms
-                                            ? p.terms * p.b_term
-                                            : columns / OTC_PANEL * p.b_panel - term * p.b_term);
+      const int is_last_run = term + p.terms == whole.terms,
+                has_next = first * OTC_SIDE + 2 * columns <= whole.columns_left;
+      s.ahead = s.columns[0];
+      s.ahead_step = has_next ? p.b_term * bytes : 0;
+      if (has_next)
+        s.ahead +=
+            bytes * (is_last_run ? columns / OTC_PANEL * p.b_panel - term * p.b_term : p.terms * p.b_term);
       otc_multiply_strip(p, s, width);
     }
 }
