@@ -87,8 +87,23 @@ static void store_joined_source(otc_fusion *fusion, otc_expr windows) {
     otc_store_as(fusion, source, strides);
 }
 
+/* Each block of columns would gather a permuted operand again. */
+static void store_for_many_columns(otc_fusion *fusion, otc_expr contraction, otc_expr operand) {
+  enum { MANY_COLUMNS = 4096 };
+  otc_product_shape shape = otc_product_shape_of(contraction);
+  if (fusion->target->gpu || otc_are_few_rows(shape.rows) || otc_size_typical(shape.columns) < MANY_COLUMNS)
+    return;
+  otc_expr view = operand;
+  while (view->kind == OTC_RESHAPE && !otc_find_store(fusion, view)) view = view->operands[0];
+  if (view->kind != OTC_VIEW || otc_is_expansion(view) || otc_find_store(fusion, view)) return;
+  otc_size strides[OTC_MAX_RANK];
+  otc_row_major_strides(&operand->shape, strides);
+  otc_store_as(fusion, operand, strides);
+}
+
 static void place_left_operand(otc_fusion *fusion, otc_step *step, otc_expr operand) {
   if (!step->tiled->scores) store_joined_source(fusion, operand);
+  if (!step->tiled->scores) store_for_many_columns(fusion, step->contraction, operand);
   bool is_attention = step->tiled->scores;
   if (!fusion->graph->keep_nodes_apart && !otc_tile_limit_of(fusion->target, step->contraction) &&
       is_worth_computing(fusion, step, operand))
