@@ -40,11 +40,11 @@ typedef struct {
   otc_conv_geometry conv;
   otc_activation activation;
   float low, high;       /* of a clip */
+  bool trained_weights;  /* of a conv on a CPU: nothing relies on the order of its arithmetic */
   otc_digest weights;    /* a conv's constant w, for a library whose packing follows x's sizes; or else 0 */
   float scale;           /* of attention, like the next; positive */
   bool causal;           /* Q equals K, and a query sees no later key */
   bool constant_weights; /* w never changes, so the library may pack it */
-  bool trained_weights;  /* of a conv on a CPU: nothing relies on the order of its arithmetic */
   bool allow_tf32;
   bool finite_math; /* the activation may turn a NaN into a number */
 } otc_call;

@@ -383,7 +383,8 @@ def test_weights_are_quantised_as_by_the_commands():
 def test_a_large_output_of_data_dependent_shape_outlives_later_runs_and_the_session():
     model = onnx.parser.parse_model(
         """<ir_version: 10, opset_import: ["": 18]>
-        g (float[n] x, bool[n] keep) => (float[?] y, float[?] same) { y = Compress(x, keep) same = Identity(y) }"""
+        g (float[n] x, bool[n] keep) => (float[?] y, float[?] same) {
+            y = Compress(x, keep) same = Identity(y) }"""
     )
     session = onnx_tc.Session(model.SerializeToString(), "cpu")
     rng = np.random.default_rng(0)
