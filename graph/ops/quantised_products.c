@@ -67,12 +67,14 @@ otc_expr otc_matmul_of_integers(otc_builder *b, otc_expr x, otc_expr x_zero, otc
 static otc_expr integer_form(otc_builder *b, otc_expr conv, otc_expr x, otc_expr x_zero, otc_expr w,
                              otc_expr w_zero) {
   if (suit_kernels(x, w) && conv->conv->groups == 1) {
+    /* No kernel lays an input out, so each tap would transpose it. */
+    bool needs_transpose = x->kind == OTC_INPUT && otc_count(w) > w->shape.dims[0] * w->shape.dims[1] &&
+                           w->shape.dims[1] >= OTC_FEWEST_CHANNEL_LANES;
     if (x->dtype == w->dtype) { /* before the windows repeat its elements */
       x_zero = otc_with(b, OTC_ADD, x_zero, x->dtype == OTC_I8 ? 128 : -128);
       x = otc_other_signedness(b, x);
     }
-    if (otc_count(w) > w->shape.dims[0] * w->shape.dims[1] && w->shape.dims[1] >= OTC_FEWEST_CHANNEL_LANES)
-      x = otc_with_channels_last(b, x); /* each tap would transpose it */
+    if (needs_transpose) x = otc_with_channels_last(b, x);
     otc_expr patches = otc_conv_patches(b, conv, x, otc_cast(b, x_zero, x->dtype));
     return otc_channels_first(b, otc_integer_matmul(b, patches, x_zero, otc_filter_matrix(b, w),
                                                     otc_reshape(b, w_zero, OTC_SHAPE(otc_count(w_zero)))));

@@ -3,19 +3,48 @@
 #include "graph/segments/appending.h"
 #include <string.h>
 
-void otc_start_growing(otc_growing_result *result, const otc_loop_step *loop, int index,
-                       otc_variable **carried) {
-  otc_variable *start = *carried;
-  otc_shape shape = start->feed.tensor.shape;
-  if (!loop->exit->has_counters || start->kind != OTC_INPUT || !otc_shape_count(&shape)) return;
+/* A row is all that lies at one position of the axes before the growing one. */
+static size_t count_rows(const otc_shape *shape, int axis) {
+  size_t rows = 1;
+  while (axis--) rows *= (size_t)shape->dims[axis];
+  return rows;
+}
+
+/* -1 unless the loop only appends to what it carries there. */
+static int growing_axis(const otc_loop_step *loop, const otc_engine *engine, const otc_variables *carried,
+                        int index) {
+  enum { MOST_ROWS_ON_GPU = 64 }; /* each is a call of the driver for each part */
+  const otc_variable *variable = carried->at[index];
+  const otc_shape *shape = &variable->feed.tensor.shape;
+  if (!loop->exit->has_counters || variable->kind != OTC_INPUT || !otc_shape_count(shape)) return -1;
   int axis = otc_appended_axis(loop->model, loop->model->bodies.at[loop->exit->bodies[0]],
-                               OTC_LOOP_FIRST_CARRIED + index, 1 + index, shape.rank);
+                               OTC_LOOP_FIRST_CARRIED + index, 1 + index, shape->rank);
   /* Without a source the length is a constant of the programs that follow. */
-  if (axis < 0 || !start->sources[axis].id) return;
-  *result = (otc_growing_result){start, axis};
-  shape.dims[axis] = 0;
-  *carried = otc_view_of_variable(start, &shape, 0);
-  memcpy((*carried)->sources, start->sources, sizeof start->sources);
+  if (axis < 0 || !variable->sources[axis].id) return -1;
+  return otc_uses_host_memory(engine) || count_rows(shape, axis) <= MOST_ROWS_ON_GPU ? axis : -1;
+}
+
+/* Lengths of one source are one symbol of a bundle's programs, so all become 0 or none does. */
+static bool is_shared_with_others(const otc_variables *carried, const int *axes, uint64_t source) {
+  for (int i = 0; i < carried->count; i++)
+    for (int axis = 0; axis < carried->at[i]->feed.tensor.shape.rank; axis++)
+      if (carried->at[i]->sources[axis].id == source && axis != axes[i]) return true;
+  return false;
+}
+
+void otc_start_growing(otc_growing_result *results, const otc_loop_step *loop, const otc_engine *engine,
+                       otc_variables *carried) {
+  int axes[carried->count + 1];
+  for (int i = 0; i < carried->count; i++) axes[i] = growing_axis(loop, engine, carried, i);
+  for (int i = 0; i < carried->count; i++) {
+    otc_variable *start = carried->at[i];
+    if (axes[i] < 0 || is_shared_with_others(carried, axes, start->sources[axes[i]].id)) continue;
+    results[i] = (otc_growing_result){start, axes[i]};
+    otc_shape shape = start->feed.tensor.shape;
+    shape.dims[axes[i]] = 0;
+    carried->at[i] = otc_view_of_variable(start, &shape, 0);
+    memcpy(carried->at[i]->sources, start->sources, sizeof start->sources);
+  }
 }
 
 static otc_status copy_from(otc_engine *engine, void *to, const otc_feed *from, size_t offset, size_t bytes) {
@@ -48,11 +77,9 @@ otc_status otc_add_part(otc_growing_result *result, otc_engine *engine, const ot
   return OTC_OK;
 }
 
-/* A row is all that lies at one position of the axes before the growing one. */
 static otc_status fill_rows(const otc_growing_result *result, otc_engine *engine, const otc_feed *whole) {
   const otc_feed *start = &result->start->feed;
-  size_t rows = 1;
-  for (int axis = 0; axis < result->axis; axis++) rows *= (size_t)whole->tensor.shape.dims[axis];
+  size_t rows = count_rows(&whole->tensor.shape, result->axis);
   size_t first_bytes = otc_tensor_bytes(&start->tensor) / rows,
          step_bytes = first_bytes / (size_t)start->tensor.shape.dims[result->axis];
   char *to = whole->resident;

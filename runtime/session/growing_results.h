@@ -13,9 +13,10 @@ typedef struct {
   OTC_LIST(int64_t) lengths; /* of the parts, along the axis */
 } otc_growing_result;
 
-/* Begins to collect, if the loop only appends to `*carried`. That is then an empty tensor. */
-void otc_start_growing(otc_growing_result *result, const otc_loop_step *loop, int index,
-                       otc_variable **carried);
+/* Begins to collect those of `carried` that the loop only appends to, which become empty tensors. There is a
+ * result for each. */
+void otc_start_growing(otc_growing_result *results, const otc_loop_step *loop, const otc_engine *engine,
+                       otc_variables *carried);
 otc_status otc_add_part(otc_growing_result *result, otc_engine *engine, const otc_variable *part);
 /* Makes `*carried` the whole tensor. */
 otc_status otc_join_parts(const otc_growing_result *result, otc_engine *engine, otc_variable **carried);

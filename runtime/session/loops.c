@@ -62,9 +62,10 @@ static otc_status take_results(otc_running_loop *l, const otc_variables *results
     otc_variable *previous = l->carried.at[i];
     l->carried.at[i] = otc_next_carried(&l->step, i, previous, next[i]);
     otc_release_variable(previous);
-    if (l->number >= COPYING_ITERATIONS && (l->number & (l->number - 1)) == 0)
-      otc_start_growing(&l->growing[i], &l->step, i, &l->carried.at[i]);
   }
+  /* What was empty until then gets further chances. */
+  if (l->number >= COPYING_ITERATIONS && (l->number & (l->number - 1)) == 0)
+    otc_start_growing(l->growing, &l->step, l->runner->engine, &l->carried);
   for (int i = 0; i < exit->stacked_count; i++)
     OTC_TRY(push(l, &l->stacks[i], next[exit->carried_count + i]));
   int64_t proceeds = true;

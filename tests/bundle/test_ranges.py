@@ -65,6 +65,26 @@ def test_branches_loops_and_sizes_from_data(tmp_path):
         assert_serves(tmp_path, model, path, bundle, control_flow_inputs(rows, shift))
 
 
+@pytest.mark.parametrize("next_row", ["ReduceMean <axes = [0]> (more_values)", "Exp(x)"])
+def test_a_long_loop_whose_results_grow_alike(tmp_path, next_row):
+    """The keys are only appended to. In the first form, the values of the same length are read too."""
+    text = f"""g (int64 n, float[1, 4] x) => (float[?, 4] all_keys, float[?, 4] all_values) {{
+        all_keys, all_values, last = Loop(n, "", x, x, x)
+            <body = b (int64 i, bool c, float[?, 4] keys, float[?, 4] values, float[1, 4] row)
+            => (bool d, float[?, 4] more_keys, float[?, 4] more_values, float[1, 4] next) {{
+            d = Identity(c)
+            more_keys = Concat <axis = 0> (keys, row)
+            more_values = Concat <axis = 0> (values, row)
+            mean = {next_row}
+            next = Sub(mean, row)
+        }}>
+    }}"""
+    model = with_weights(text)
+    path, bundle = export(tmp_path, model, "--target", "cpu", "--set", "n=10")
+    inputs = {"n": np.array(40), "x": np.array([[0.5, -1, 2, 0.25]], np.float32)}
+    assert_serves(tmp_path, model, path, bundle, inputs)
+
+
 SHAPE_ARITHMETIC = {
     "a computed start that is negative": """
         above = Greater(x, zero)

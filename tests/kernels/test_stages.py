@@ -112,7 +112,9 @@ def test_c_loops_vectorise_and_call_no_math(tmp_path, pattern, dtype):
         return {max(k for k in range(line) if "for (" in lines[k] or k == 0) for line in reported}
 
     simd = {k + 1 for k, line in enumerate(lines) if line == "#pragma omp simd" and "offset" in lines[k + 1]}
-    assert simd and simd <= loops("optimized: loop vectorized")
+    kernels = source[source.index("(void *const *arguments") :]
+    assert (simd or "+= OTC_SIDE" in kernels) and simd <= loops("optimized: loop vectorized")
+    assert done.stderr.count("optimized: loop vectorized") >= len(simd) + kernels.count("OTC_BY_LANE(")
     assert set(execute("nm", "-u", "-j", tmp_path / "kernel.o").stdout.split()) <= {
         "__stack_chk_fail",
         "memset",

@@ -2,6 +2,7 @@
 
 import pytest
 from cli.command import onnx_tc_json
+from fusion.test_attention import CUDNN
 from ops.harness import Row, f16, f32, fed, flags, name_rows, run_directories
 from ops.rows_attention import K, Q, V, experts, flex, with_nan
 
@@ -18,23 +19,24 @@ MASKED = name_rows(
 )
 
 
-def plan(row, folder, target):
+def plan(row, folder, target, *options):
     row.write(folder, [])
-    return onnx_tc_json("inspect", folder / "model.onnx", "--target", target)["steps"]
+    return onnx_tc_json("inspect", folder / "model.onnx", "--target", target, *options)["steps"]
 
 
 @pytest.mark.parametrize("name", MASKED)
 def test_attention_with_fully_masked_rows_is_one_library_call(tmp_path, name):
-    details = [step["detail"] for step in plan(MASKED[name], tmp_path, "sm_90")]
+    details = [step["detail"] for step in plan(MASKED[name], tmp_path, "sm_90", *CUDNN)]
     assert [detail for detail in details if "matmul" in detail or "attention" in detail] == [
         "attention + mask"
     ]
 
 
-def test_the_library_call_gives_fully_masked_rows_zeros(tmp_path):
+@pytest.mark.parametrize("options", [(), CUDNN], ids=["generated", "cudnn"])
+def test_a_gpu_gives_fully_masked_rows_zeros(tmp_path, options):
     for name, row in MASKED.items():
         row.write(tmp_path / name, row.expected())
-    report = run_directories([tmp_path], "cuda")
+    report = run_directories([tmp_path], "cuda", *options)
     assert {name: case.get("error") for name, case in report.items()} == dict.fromkeys(MASKED)
 
 

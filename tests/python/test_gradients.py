@@ -310,6 +310,14 @@ def test_an_unused_output_and_an_input_without_a_gradient_take_no_part():
     assert_close(torch.autograd.grad(function(x, w.detach())[0].sum(), x)[0], torch.full_like(x, 3))
 
 
+@pytest.mark.parametrize(("outputs", "more"), [("Y", ""), ("Y, Z", "Z(k) = W(k)")])
+def test_a_gradient_that_autograd_knows_to_be_zero(outputs, more):
+    function = define(f"{PAIR} -> ({outputs})", f"Y(n) = X(n) * W(0)  {more}")
+    x, w = given((3,), (2,))
+    y = function(x, w)[0] if more else function(x, w)
+    assert_close(torch.autograd.grad(y.sgn().sum(), x)[0], torch.zeros_like(x))
+
+
 def test_an_unused_output_that_gives_a_size():
     function = define(PAIR + " -> (Y, Z)", "Y(n) = X(n) * K  Z(k) = W(k)")
     x, w = given((3,), (2,))

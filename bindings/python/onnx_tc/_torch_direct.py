@@ -21,6 +21,13 @@ HOST = _torch_memory.Memory(None)
 Apply = Callable[[str, list[Any], bool], Sequence[Tensor]]
 
 
+def with_memory(gradient: Tensor) -> Tensor:
+    """Autograd passes a gradient that it knows to be zero as a tensor without any."""
+    if gradient._is_zerotensor():
+        return torch.zeros(gradient.shape, dtype=gradient.dtype, device=gradient.device)
+    return gradient
+
+
 class DirectCall:
     """For tensors of certain types and ranks, of which the same ones require a gradient."""
 
@@ -64,7 +71,7 @@ class _Differentiable(torch.autograd.Function):
         if incoming[0] is not None:
             kept = [n if x is None else x for x, n in zip(ctx.saved_tensors, ctx.numbers, strict=True)]
             for i, gradient in zip(
-                call.wanted, call.apply(call.backward, [*kept, *incoming], False), strict=True
+                call.wanted, call.apply(call.backward, [*kept, with_memory(incoming[0])], False), strict=True
             ):
                 gradients[1 + i] = gradient
         return tuple(gradients)

@@ -13,7 +13,7 @@ from torch.types import Number
 
 from . import _core, _tensors, _torch_export, _torch_shapes
 from ._definition import Backward, Instance, find
-from ._torch_direct import PLAIN_TENSORS, direct_call
+from ._torch_direct import PLAIN_TENSORS, direct_call, with_memory
 
 
 def _merged(tensors: Sequence[Any], numbers: Sequence[Any], kinds: str) -> list[Any]:
@@ -115,7 +115,7 @@ def _checked(ctx: Any, computed: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
     named = zip(ctx.instance.definition.outputs, gradients, strict=True)
-    incoming = {name: gradient for name, gradient in named if gradient is not None}
+    incoming = {name: with_memory(gradient) for name, gradient in named if gradient is not None}
     computed = _input_gradients(ctx, incoming) if incoming else {}
     # PyTorch takes a list of numbers for one argument, but an empty list for one of tensors.
     return list(map(computed.get, ctx.tensor_names)), None if ctx.number_count else [], None, None, None
