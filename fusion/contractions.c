@@ -92,13 +92,19 @@ static bool is_one_dimensional(otc_expr conv) {
   return axes <= 1;
 }
 
-/* oneDNN's convs reach less of the peak than register tiles do where they have many weights, and one tap or
- * one channel. */
+static bool has_stride_over_many_channels(otc_expr conv) {
+  enum { FEWEST_CHANNELS = 16 };
+  return conv->conv->strides[conv->shape.rank - 3] > 1 && conv->operands[1]->shape.dims[1] >= FEWEST_CHANNELS;
+}
+
+/* oneDNN's convs reach less of the peak than register tiles do where they have many weights, and one tap, one
+ * channel or a stride. */
 static bool is_better_as_matmul(const otc_fusion *fusion, otc_expr conv) {
   enum { FEWEST_WEIGHTS = 1 << 14 };
   otc_expr weights = conv->operands[1];
   return can_be_tiled(fusion, conv) && conv->conv->groups == 1 && otc_is_weight(weights) &&
-         otc_count(weights) >= FEWEST_WEIGHTS && (taps_of(conv) == 1 || weights->shape.dims[1] == 1);
+         otc_count(weights) >= FEWEST_WEIGHTS &&
+         (taps_of(conv) == 1 || weights->shape.dims[1] == 1 || has_stride_over_many_channels(conv));
 }
 
 static bool is_wide(otc_expr conv) {

@@ -204,8 +204,11 @@ otc_status otc_session_resume(otc_session *session, const char *input);
 /* Plans for the bound inputs. Steps and output shapes are then known. It compiles nothing, unless those
  * depend on values that the model computes: then it runs the model, for a target by the interpreter. */
 otc_status otc_session_plan(otc_session *session);
-/* The same, but where values that the model computes have a say, it lists every branch, with sizes that suit
- * it, instead of running. It runs only if a shape depends on computed numbers that are not integers. */
+/* The same, but it never runs the model. If it would have to, otc_session_output then gives NULL. */
+otc_status otc_session_try_plan(otc_session *session);
+/* As otc_session_plan, but where values that the model computes have a say, it lists every branch, with sizes
+ * that suit it, instead of running. It runs only if a shape depends on computed numbers that are not
+ * integers. */
 otc_status otc_session_survey(otc_session *session);
 /* Compiles now all that any request will need whose sizes lie in the ranges, and are otherwise those of the
  * bound inputs. Those need no data, unless it decides a shape. */

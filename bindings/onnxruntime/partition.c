@@ -10,7 +10,6 @@ typedef struct worker {
   struct worker *next;
   otc_session *session;
   otc_ep_positions positions;
-  int64_t most_elements; /* of all inputs, in any run so far */
   bool plans_by_running;
 } worker;
 
@@ -41,8 +40,7 @@ static OrtStatus *read_shape(const OrtTensorTypeAndShapeInfo *info, DLTensor *te
 }
 
 /* ONNX Runtime has checked its type, which is the port's unless an EPContext node has another's bundle. */
-static OrtStatus *bind_input(otc_session *session, const otc_port *port, const OrtValue *value,
-                             int64_t *elements) {
+static OrtStatus *bind_input(otc_session *session, const otc_port *port, const OrtValue *value) {
   int64_t shape[MAX_RANK];
   DLTensor tensor = {.device = {kDLCPU}, .dtype = port->type, .shape = shape};
   OrtTensorTypeAndShapeInfo *info;
@@ -55,7 +53,6 @@ static OrtStatus *bind_input(otc_session *session, const otc_port *port, const O
   TRY(ort->GetTensorSizeInBytes(value, &bytes));
   if (bytes != (size_t)element_count(&tensor) * port->type.bits / 8)
     return otc_ep_fail("onnx-tc: input '%s' is not %s", port->name, otc_type_name(port->type));
-  *elements += element_count(&tensor);
   return otc_ep_status(otc_session_bind(session, port->name, &tensor));
 }
 
@@ -102,27 +99,16 @@ static OrtStatus *run_and_copy(const otc_model *model, otc_session *session, con
   return NULL;
 }
 
-/* Either way of running is right for any model, but one that runs in order to plan should not run twice. A
- * host step shows that, and so does a result for shapes that no run has had. */
-static bool planned_by_running(const otc_session *session, bool shapes_are_new) {
-  const otc_step_info *step;
-  for (size_t i = 0; (step = otc_session_step(session, i)); i++)
-    if (strcmp(step->kind, "host") == 0) return true;
-  return shapes_are_new && otc_session_output(session, 0)->data;
-}
-
 static OrtStatus *run(const otc_model *model, worker *w, OrtKernelContext *context) {
   const otc_port *port;
-  int64_t elements = 0;
   for (size_t i = 0; (port = otc_model_input(model, i)); i++) {
     const OrtValue *value;
     TRY(ort->KernelContext_GetInput(context, w->positions.inputs[i], &value));
-    TRY(bind_input(w->session, port, value, &elements));
+    TRY(bind_input(w->session, port, value));
   }
   if (!w->plans_by_running) {
-    TRY(otc_ep_status(otc_session_plan(w->session)));
-    w->plans_by_running = planned_by_running(w->session, elements > w->most_elements);
-    if (elements > w->most_elements) w->most_elements = elements;
+    TRY(otc_ep_status(otc_session_try_plan(w->session)));
+    w->plans_by_running = !otc_session_output(w->session, 0);
   }
   return (w->plans_by_running ? run_and_copy : run_in_place)(model, w->session, w->positions.outputs,
                                                              context);
@@ -141,7 +127,7 @@ static OrtStatus *create_worker(const partition *p, worker **out) {
     otc_session_free(session);
     return otc_ep_fail("onnx-tc: out of memory");
   }
-  **out = (worker){.session = session, .positions = p->positions, .most_elements = -1};
+  **out = (worker){.session = session, .positions = p->positions};
   return NULL;
 }
 

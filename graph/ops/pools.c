@@ -13,9 +13,9 @@ static otc_axes inner_axes(const otc_window *window) {
   return otc_axis_span(2 + window->rank, 2 + 2 * window->rank);
 }
 
-static int64_t taps_from(const otc_window *window, int first) {
+static int64_t taps_between(const otc_window *window, int first, int end) {
   int64_t taps = 1;
-  for (int i = first; i < window->rank; i++)
+  for (int i = first; i < end; i++)
     taps = otc_min_i64(taps * otc_min_i64(window->axes[i].size, INT32_MAX), INT32_MAX);
   return taps;
 }
@@ -50,10 +50,19 @@ static bool has_short_rows(const otc_window *window, otc_expr x) {
   return row->size > row->stride && row->positions > 1 && row->positions < VECTOR / 2;
 }
 
-/* A large window takes a pass for each outer axis, so that 13 by 13 has 26 terms and not 169. Each is stored,
- * since tiles of such short rows cost more in copies than they save. */
+/* Small outer axes share a pass, which then leaves less to store. */
+static int end_of_pass(const otc_window *window, int first) {
+  enum { MAX_DIRECT_TAPS = 16, MAX_OUTER_TAPS = 9 };
+  if (taps_between(window, first, window->rank) <= MAX_DIRECT_TAPS) return window->rank;
+  int end = first + 1;
+  while (end + 1 < window->rank && taps_between(window, first, end + 1) <= MAX_OUTER_TAPS) end++;
+  return end;
+}
+
+/* A large window takes several passes, so that 13 by 13 has 26 terms and not 169. Each is stored, since tiles
+ * of such short rows cost more in copies than they save. */
 static otc_expr reduce_windows(otc_builder *b, otc_window window, otc_fn fn, otc_expr x, otc_expr fill) {
-  enum { MAX_DIRECT_TAPS = 16, MAX_PEELED_WIDTH = 5 };
+  enum { MAX_PEELED_WIDTH = 5 };
   otc_axes inner = inner_axes(&window);
   bool is_turned = has_short_rows(&window, x) && !otc_is_channels_last(x);
   if (is_turned) x = otc_materialise_channels_last(b, x);
@@ -66,7 +75,7 @@ static otc_expr reduce_windows(otc_builder *b, otc_window window, otc_fn fn, otc
                         : otc_is_worth_padding(x->shape.dims[1 + window.rank], row->size, row->stride)))
     x = store(b, otc_pad_for_window(b, &window, x, fill));
   for (int first = 0, end; first < window.rank; first = end) {
-    end = in_passes && taps_from(&window, first) > MAX_DIRECT_TAPS ? first + 1 : window.rank;
+    end = in_passes ? end_of_pass(&window, first) : window.rank;
     otc_window part = part_of(window, x, first, end);
     x = otc_squeeze(b, otc_reduce(b, fn, inner, otc_slide_window(b, &part, x, fill)), inner);
     if (end < window.rank || is_turned) x = store(b, x);

@@ -102,9 +102,9 @@ static otc_expr softmax(otc_builder *b) {
 
 /* The sum of exp(shifted) less the 1 of its largest term, which would round small ones away. */
 static otc_expr sum_beyond_one(otc_builder *b, otc_axes axes, otc_expr shifted) {
-  otc_expr is_top = otc_with(b, OTC_EQ, shifted, 0);
-  otc_expr others = otc_select(b, is_top, otc_number(b, shifted->dtype, 0), otc_unary(b, OTC_EXP, shifted));
-  otc_expr ties = otc_reduce(b, OTC_ADD, axes, otc_cast(b, is_top, shifted->dtype));
+  otc_expr is_top = otc_with(b, OTC_EQ, shifted, 0), zero = otc_number(b, shifted->dtype, 0);
+  otc_expr others = otc_select(b, is_top, zero, otc_unary(b, OTC_EXP, shifted));
+  otc_expr ties = otc_reduce(b, OTC_ADD, axes, otc_select(b, is_top, otc_number(b, shifted->dtype, 1), zero));
   otc_expr sum = otc_add(b, otc_reduce(b, OTC_ADD, axes, others), otc_with(b, OTC_SUB, ties, 1));
   return otc_with(b, OTC_MAX, sum, 0); /* shows passes/exactness.c that log1p stays clear of its pole */
 }

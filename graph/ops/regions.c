@@ -210,8 +210,7 @@ static otc_expr align_adaptively(otc_builder *b, sampling *s, otc_expr regions, 
   otc_expr partial = stored_if(b, along_channels, otc_reduce(b, s->combine, WITHIN_BIN, terms));
   otc_expr pooled = combine_chunks(b, &chunks, s->combine, partial), total = otc_mul(b, counts[0], counts[1]);
   if (s->combine == OTC_ADD) pooled = otc_div(b, pooled, total);
-  pooled = otc_select(b, otc_with(b, OTC_GT, total, 0), pooled, otc_number(b, pooled->dtype, 0));
-  return stored_if(b, along_channels, pooled);
+  return otc_select(b, otc_with(b, OTC_GT, total, 0), pooled, otc_number(b, pooled->dtype, 0));
 }
 
 static otc_expr roi_align(otc_builder *b) {
@@ -280,7 +279,7 @@ static otc_expr max_roi_pool(otc_builder *b) {
   otc_expr filled = otc_with(b, OTC_GT, otc_binary(b, OTC_MIN, sizes[0], sizes[1]), 0);
   otc_expr largest =
       otc_select(b, filled, combine_chunks(b, &chunks, OTC_MAX, partial), otc_number(b, x->dtype, 0));
-  return otc_narrow(b, otc_squeeze(b, stored_if(b, along_channels, largest), WITHIN_BIN));
+  return otc_narrow(b, otc_squeeze(b, largest, WITHIN_BIN));
 }
 
 /* ---- Deformable convolution ---- */

@@ -33,6 +33,16 @@ static const char *const code_flags[] = {
     "-pipe",
 };
 
+static const char *const gcc_flags[] = {
+    /* It would jam the loop around a simd loop into it, and then not vectorise it: a sum of looked-up rows
+     * took eight times as long. */
+    "-fno-loop-unroll-and-jam",
+    "-fno-tree-loop-distribute-patterns", /* a string instruction is slow to zero a few vectors */
+#ifdef __x86_64__
+    "-mno-avx256-split-unaligned-store",
+#endif
+};
+
 typedef struct {
   otc_compiler base;
   otc_arena arena;
@@ -147,10 +157,8 @@ static otc_status identify(c_compiler *compiler) {
   char *macros;
   otc_status status = run(compiler, (otc_command){arguments, "", .folder = -1}, &macros);
   otc_digest identity = otc_digest_text((otc_digest){0}, macros ? macros : "");
-  /* GCC would jam the loop around a simd loop into it, and then not vectorise it: a sum of looked-up rows
-   * took eight times as long. Clang lacks both the pass and the flag. */
-  if (macros && !strstr(macros, "__clang__"))
-    OTC_PUSH(&compiler->arena, compiler->command, "-fno-loop-unroll-and-jam");
+  for (size_t i = 0; macros && !strstr(macros, "__clang__") && i < OTC_COUNT(gcc_flags); i++)
+    OTC_PUSH(&compiler->arena, compiler->command, gcc_flags[i]);
   free(macros);
   for (int i = 0; i < compiler->command.count; i++)
     identity = otc_digest_text(identity, compiler->command.at[i]);

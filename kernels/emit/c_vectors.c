@@ -72,8 +72,7 @@ static const char *spelling_of(const otc_tc_expr *call) {
 
 /* The compiler can vectorise the other functions of floats, except those that loop. */
 static bool goes_by_lane(const otc_tc_expr *call) {
-  bool loops = call->id == OTC_DIGAMMA || call->id == OTC_TRIGAMMA || call->id == OTC_STANDARD_GAMMA ||
-               call->id == OTC_STANDARD_GAMMA_GRAD;
+  bool loops = call->id == OTC_STANDARD_GAMMA || call->id == OTC_STANDARD_GAMMA_GRAD;
   return call->dtype == OTC_F32 && has_float_lanes(call->args[0]->dtype) && !loops;
 }
 
@@ -126,7 +125,7 @@ static bool is_high_word(const otc_tc_expr *expr) {
 
 typedef struct {
   const otc_emitter *e;
-  bool *seen, has_narrow, has_words, gains;
+  bool *seen, has_narrow, has_words, gains, skips;
 } survey;
 
 static bool is_supported(survey *s, const otc_tc_expr *expr);
@@ -148,8 +147,8 @@ static bool is_supported(survey *s, const otc_tc_expr *expr) {
   if (otc_is_uniform(&s->e->lanes, expr)) return true;
   s->has_narrow |= otc_dtypes[expr->dtype].size < 4 && expr->dtype != OTC_BOOL;
   s->has_words |= otc_dtypes[expr->dtype].size == 4;
-  s->gains |= is_call(expr, OTC_SIN) || is_call(expr, OTC_COS) || compares_counter(s->e, expr) ||
-              skips_every_other(s->e, expr);
+  s->skips |= skips_every_other(s->e, expr);
+  s->gains |= is_call(expr, OTC_SIN) || is_call(expr, OTC_COS) || compares_counter(s->e, expr);
   s->gains |= otc_is_clamp(expr) && !s->e->mapping->cpu.streams && !s->e->tile;
   if (expr->kind == OTC_TC_READ) return is_accessible(s->e, expr) || skips_every_other(s->e, expr);
   if (compares_counter(s->e, expr)) return true;
@@ -170,6 +169,7 @@ otc_vector_use otc_vector_use_of(otc_emitter *e, const otc_tc_statement *stateme
   if (!has_lanes(target->dtype) || !is_accessible(e, target) || !is_supported(&s, statement->values[0]) ||
       otc_needs_check(e, statement))
     return OTC_LACKS_VECTORS;
+  if (s.skips) return OTC_GAINS_BY_SWAPPED_PAIRS;
   return s.gains || otc_is_extreme_of_floats(statement) || (s.has_narrow && s.has_words)
              ? OTC_GAINS_BY_VECTORS
              : OTC_HAS_VECTORS;
@@ -199,6 +199,11 @@ static const char *scalar_of(otc_emitter *e, const otc_tc_expr *expr) {
   return otc_spell_operand(&e->arena, otc_value_of(e, expr));
 }
 
+/* From the order of memory to that of the loop's vectors, or back. */
+static const char *reordered(otc_emitter *e, const char *vector) {
+  return e->swaps_pairs ? OTC_TEXT(e, "otc_swap_pairs(%s)", vector) : vector;
+}
+
 /* One half of a 64-bit integer. */
 static const char *word_of(otc_emitter *e, const otc_tc_expr *expr, bool is_high) {
   if (is_high_word(expr)) return is_high ? "(otc_register){0}" : word_of(e, expr->args[0], true);
@@ -206,7 +211,7 @@ static const char *word_of(otc_emitter *e, const otc_tc_expr *expr, bool is_high
   if (otc_is_uniform(&e->lanes, expr))
     return OTC_TEXT(e, "otc_count_from(%s, 0).%s", scalar_of(e, expr), half);
   if (counter_under(e, expr))
-    return OTC_TEXT(e, "otc_count_from(%s, 1).%s", scalar_of(e, counter_under(e, expr)), half);
+    return reordered(e, OTC_TEXT(e, "otc_count_from(%s, 1).%s", scalar_of(e, counter_under(e, expr)), half));
   return OTC_TEXT(e, "otc_multiply_words(%s, %s).%s", vector_of(e, expr->args[0]->args[0]),
                   scalar_of(e, expr->args[1]), half);
 }
@@ -219,10 +224,11 @@ static const char *loaded(otc_emitter *e, const otc_tc_expr *read) {
   if (is_in_register(e, read)) return otc_register_of(e, read);
   const char *element = otc_element_of(e, read);
   if (skips_every_other(e, read)) return OTC_TEXT(e, "otc_load_every_other(&%s)", element);
-  if (read->dtype == OTC_F16) return OTC_TEXT(e, "otc_load_halves(&%s, count)", element);
+  if (read->dtype == OTC_F16) return reordered(e, OTC_TEXT(e, "otc_load_halves(&%s, count)", element));
   const char *lanes = OTC_TEXT(e, "otc_load_lanes(&%s, OTC_AS_%s, count)", element,
                                otc_dtypes[read->dtype].size == 1 ? otc_memory_type(read->dtype) : "float");
-  return OTC_TEXT(e, read->dtype == OTC_BOOL ? "(%s)(%s != 0)" : "(%s)%s", vector_type(read->dtype), lanes);
+  return OTC_TEXT(e, read->dtype == OTC_BOOL ? "(%s)(%s != 0)" : "(%s)%s", vector_type(read->dtype),
+                  reordered(e, lanes));
 }
 
 static const char *by_lane(otc_emitter *e, const otc_tc_expr *call) {
@@ -239,8 +245,8 @@ static const char *computed(otc_emitter *e, const otc_tc_expr *expr) {
   const otc_tc_expr *first = expr->args[0];
   if (compares_counter(e, expr)) {
     const char *start = scalar_of(e, counter_under(e, first));
-    return OTC_TEXT(e, "(otc_register)(otc_lane_numbers() %s otc_lane_of(%s, %s))", otc_fns[expr->id].symbol,
-                    scalar_of(e, expr->args[1]), start);
+    return OTC_TEXT(e, "(otc_register)(%s %s otc_lane_of(%s, %s))", reordered(e, "otc_lane_numbers()"),
+                    otc_fns[expr->id].symbol, scalar_of(e, expr->args[1]), start);
   }
   if (expr->kind == OTC_TC_CAST)
     return is_long(first->dtype) ? word_of(e, first, false)
@@ -280,16 +286,27 @@ static bool has_whole_bound(const otc_tc_expr *expr, otc_fn fn) {
          fabs(expr->args[1]->literal.f) <= UINT8_MAX;
 }
 
-/* Only each lane's low byte is right. A quantiser's conversion can do its rounding too. */
-static const char *bytes_of(otc_emitter *e, const otc_tc_expr *value) {
-  if (value->kind != OTC_TC_CAST || value->args[0]->dtype != OTC_F32) return vector_of(e, value);
-  const otc_tc_expr *x = value->args[0];
-  if (!has_whole_bound(x, OTC_MIN) || !has_whole_bound(x->args[0], OTC_MAX) ||
-      !is_call(x->args[0]->args[0], OTC_ROUND))
-    return OTC_TEXT(e, "otc_truncate_lanes(%s)", vector_of(e, x));
-  const char *unrounded = vector_of(e, x->args[0]->args[0]->args[0]);
-  return OTC_TEXT(e, "otc_nearest_integers(otc_at_most(otc_at_least(%s, %s), %s))", unrounded,
-                  vector_of(e, x->args[0]->args[1]), vector_of(e, x->args[1]));
+static bool is_clamped(const otc_tc_expr *x) {
+  return has_whole_bound(x, OTC_MIN) && has_whole_bound(x->args[0], OTC_MAX);
+}
+
+/* A quantiser's conversion can do its rounding too, and the store its bound of 0. NaN and huge negative
+ * numbers convert to 0 or the least integer. */
+static void store_bytes(otc_emitter *e, const otc_tc_expr *target, const otc_tc_expr *x) {
+  const char *element = otc_element_of(e, target);
+  if (!is_clamped(x)) {
+    otc_emit(e, "otc_store_lanes(&%s, otc_truncate_lanes(%s), 1, count);", element,
+             reordered(e, vector_of(e, x)));
+    return;
+  }
+  const otc_tc_expr *unbounded = x->args[0]->args[0], *least = x->args[0]->args[1], *most = x->args[1];
+  bool rounds = is_call(unbounded, OTC_ROUND), saturates = least->literal.f == 0 && most->literal.f >= 0;
+  const char *lanes = reordered(e, vector_of(e, rounds ? unbounded->args[0] : unbounded));
+  if (!saturates) lanes = OTC_TEXT(e, "otc_at_least(%s, %s)", lanes, vector_of(e, least));
+  lanes = OTC_TEXT(e, "otc_%s(otc_at_most(%s, %s))", rounds ? "nearest_integers" : "truncate_lanes", lanes,
+                   vector_of(e, most));
+  otc_emit(e, saturates ? "otc_store_saturated(&%s, %s, count);" : "otc_store_lanes(&%s, %s, 1, count);",
+           element, lanes);
 }
 
 /* A minimum or maximum takes its terms in pairs, since one comparison finds a NaN in either. */
@@ -320,7 +337,11 @@ void otc_store_vector(otc_emitter *e, const otc_tc_statement *statement) {
   if (value->kind == OTC_TC_CAST && value->dtype == OTC_F16 && target->dtype == OTC_F16 &&
       value->args[0]->dtype == OTC_F32)
     value = value->args[0];
-  const char *vector = (otc_is_byte(target->dtype) ? bytes_of : vector_of)(e, value);
+  if (otc_is_byte(target->dtype) && value->kind == OTC_TC_CAST && value->args[0]->dtype == OTC_F32) {
+    store_bytes(e, target, value->args[0]);
+    return;
+  }
+  const char *vector = reordered(e, vector_of(e, value));
   if (target->dtype == OTC_BOOL) vector = converted(e, OTC_BOOL, OTC_I32, vector);
   if (target->dtype == OTC_F16)
     otc_emit(e, "otc_store_halves(&%s, %s, count);", otc_element_of(e, target), vector);

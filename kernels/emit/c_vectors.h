@@ -4,7 +4,12 @@
 #pragma once
 #include "kernels/emit/emitter.h"
 
-typedef enum { OTC_LACKS_VECTORS, OTC_HAS_VECTORS, OTC_GAINS_BY_VECTORS } otc_vector_use;
+typedef enum {
+  OTC_LACKS_VECTORS,
+  OTC_HAS_VECTORS,
+  OTC_GAINS_BY_VECTORS,
+  OTC_GAINS_BY_SWAPPED_PAIRS
+} otc_vector_use;
 
 /* Along `e->lanes`. */
 otc_vector_use otc_vector_use_of(otc_emitter *e, const otc_tc_statement *statement);

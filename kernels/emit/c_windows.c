@@ -123,8 +123,9 @@ static void emit_dynamic_row(otc_emitter *e, terms all, const otc_nest *loop) {
   otc_close(e, choice);
 }
 
-static bool gains_by_vectors(otc_emitter *e, terms all) {
-  bool gains = false, lacks = false;
+static otc_vector_use vector_use_of(otc_emitter *e, terms all) {
+  otc_vector_use most = OTC_HAS_VECTORS;
+  bool lacks = false;
   for (const term *t = all.first; t < all.end; t++) {
     int scope = e->defined.count;
     enter_term(e, t);
@@ -132,11 +133,11 @@ static bool gains_by_vectors(otc_emitter *e, terms all) {
          e->instance = e->instance->next) {
       otc_vector_use use = otc_vector_use_of(e, otc_statement_of(e, e->instance));
       lacks |= use == OTC_LACKS_VECTORS;
-      gains |= use == OTC_GAINS_BY_VECTORS;
+      if (use > most) most = use;
     }
     otc_forget(e, scope);
   }
-  return gains && !lacks;
+  return lacks ? OTC_LACKS_VECTORS : most;
 }
 
 static void emit_vector_of_term(otc_emitter *e, const term *t) {
@@ -154,7 +155,7 @@ static void emit_vector_of_term(otc_emitter *e, const term *t) {
 
 /* For AVX2, where a compiler takes five shuffles to read every other float, and tests each term for NaN.
  * Leaves the scope for the other cases open. */
-static int emit_in_vectors(otc_emitter *e, terms all, const otc_nest *loop) {
+static int emit_in_vectors(otc_emitter *e, terms all, const otc_nest *loop, otc_vector_use use) {
   otc_emit(e, "const offset final = (%s) + 1 - OTC_SIDE;", loop->last);
   int choice = otc_open(e, "if (OTC_SIDE == 8 && final >= %s) {", loop->start);
   int vectors =
@@ -164,7 +165,9 @@ static int emit_in_vectors(otc_emitter *e, terms all, const otc_nest *loop) {
   for (const otc_tc_statement *s = e->tc->statements.at; s < OTC_END(e->tc->statements); s++)
     if (otc_is_temporary(e, s->targets[0]->id))
       otc_emit(e, "otc_vector %s;", otc_register_of(e, s->targets[0]));
+  e->swaps_pairs = use == OTC_GAINS_BY_SWAPPED_PAIRS;
   for (const term *t = all.first; t < all.end; t++) emit_vector_of_term(e, t);
+  e->swaps_pairs = false;
   otc_close(e, vectors);
   otc_close(e, choice);
   return otc_open(e, "else {");
@@ -186,8 +189,9 @@ bool otc_emit_window_loop(otc_emitter *e, const otc_nest *loop) {
   terms all = {found.at, OTC_END(found)};
   bool has_bytes = otc_dtypes[otc_statement_of(e, loop->body)->targets[0]->dtype].size == 1;
   bool is_whole = loop->last && loop->body->role == OTC_INIT;
-  bool has_vectors = is_whole && e->mapping->cpu.has_vectors && gains_by_vectors(e, all);
-  int otherwise = has_vectors ? emit_in_vectors(e, all, loop) : 0;
+  otc_vector_use use = is_whole && e->mapping->cpu.has_vectors ? vector_use_of(e, all) : OTC_LACKS_VECTORS;
+  bool has_vectors = use >= OTC_GAINS_BY_VECTORS;
+  int otherwise = has_vectors ? emit_in_vectors(e, all, loop, use) : 0;
   if (e->mapping->axes[OTC_X].dynamic && is_whole && !has_bytes && !has_shared_guards)
     emit_dynamic_row(e, all, loop);
   else

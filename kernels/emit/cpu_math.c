@@ -15,7 +15,8 @@ enum {
   INVERSE_TRIG64 = 1 << 9,
   HYPERBOLIC64 = 1 << 10,
   FMOD = 1 << 11,
-  GAMMA = 1 << 12,
+  POLYGAMMA = 1 << 12,
+  GAMMA = 1 << 13,
 };
 
 /* For the parts that are written once for both types. */
@@ -28,12 +29,15 @@ static const char as_double[] =
 static const char forget_type[] =
     "#undef OTC_WIDTH\n#undef OTC_REAL\n#undef OTC_FN\n#undef OTC_PICK\n#undef OTC_COPYSIGN\n";
 
-/* The gamma functions loop, and so stay scalar, where libm is the faster. */
-static const char with_libm[] = "#define otc_exp __builtin_exp\n#define otc_log __builtin_log\n"
-                                "#define otc_log1p __builtin_log1p\n#define otc_sin __builtin_sin\n"
-                                "#define otc_cos __builtin_cos\n#define otc_tan __builtin_tan\n";
+/* Gamma samples and their gradient loop until they are done, and so stay scalar, where libm is the faster. */
+static const char with_libm[] =
+    "#define otc_exp __builtin_exp\n#define otc_log __builtin_log\n"
+    "#define otc_log1p __builtin_log1p\n#define otc_sin __builtin_sin\n"
+    "#define otc_cos __builtin_cos\n#define otc_tan __builtin_tan\n"
+    "#define otc_digamma otc_scalar_digamma\n#define otc_trigamma otc_scalar_trigamma\n";
 static const char forget_libm[] =
-    "#undef otc_exp\n#undef otc_log\n#undef otc_log1p\n#undef otc_sin\n#undef otc_cos\n#undef otc_tan\n";
+    "#undef otc_exp\n#undef otc_log\n#undef otc_log1p\n#undef otc_sin\n#undef otc_cos\n#undef otc_tan\n"
+    "#undef otc_digamma\n#undef otc_trigamma\n";
 
 /* Each comes after those that it calls. */
 static const struct {
@@ -52,6 +56,7 @@ static const struct {
     {INVERSE_TRIG64, "INVERSE_TRIG64", as_double, otc_prelude_cpu_inverse_trig_h, forget_type},
     {HYPERBOLIC64, "HYPERBOLIC64", as_double, otc_prelude_cpu_hyperbolic_h, forget_type},
     {FMOD, "FMOD", "", otc_prelude_cpu_fmod_h, ""},
+    {POLYGAMMA, "POLYGAMMA", "", otc_prelude_cpu_polygamma_h, ""},
     {GAMMA, "GAMMA", with_libm, otc_prelude_gamma_numerics_h, forget_libm},
 };
 
@@ -83,7 +88,7 @@ otc_math_parts otc_math_parts_for(otc_fn fn, otc_dtype type) {
   case OTC_REM:
   case OTC_MOD: return FLOAT64 | FMOD;
   case OTC_DIGAMMA:
-  case OTC_TRIGAMMA:
+  case OTC_TRIGAMMA: return FLOAT64 | EXP64 | LOG64 | POLYGAMMA;
   case OTC_STANDARD_GAMMA:
   case OTC_STANDARD_GAMMA_GRAD: return GAMMA;
   default: return 0;

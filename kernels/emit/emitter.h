@@ -52,6 +52,7 @@ struct otc_emitter {
   otc_lanes lanes;
   otc_verdict *assumed; /* by serial, of the conditions that are tested outside the present loop */
   const char *lane;     /* the position in a vector or strip */
+  bool swaps_pairs;     /* explicit vectors hold their lanes in the order that otc_load_every_other gives */
   otc_digest guards;    /* stands for the branches that enclose the current line */
   otc_table vectors;    /* by otc_vector_key, the array that stands in for an access */
 };

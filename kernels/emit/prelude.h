@@ -8,6 +8,7 @@ extern const char otc_prelude_cpu_tiles_h[];
 extern const char otc_prelude_cuda_h[];
 extern const char otc_prelude_cuda_tiles_h[];
 /* From tc/, and only before the kernels that call it. */
+extern const char otc_prelude_cpu_polygamma_h[];
 extern const char otc_prelude_gamma_numerics_h[];
 /* Only before the C kernels that call them. */
 extern const char otc_prelude_cpu_integers_h[];

@@ -93,12 +93,14 @@ OTC_BUILTIN(fabs) OTC_BUILTIN(floor) OTC_BUILTIN(ceil) OTC_BUILTIN(rint) OTC_BUI
 
 /* NaN in either operand gives NaN. */
 /* Against a number one comparison does, and a clip is not threaded into a maze of masks. */
-#define OTC_EXTREME(name, type, word, beats, yields)                                                             \
+#define OTC_EXTREME(name, type, word, beats, yields, identity)                                                           \
   OTC_INLINE type otc_##name(type a, type b) {                                                               \
+    if (__builtin_constant_p(a) && a == identity) return b;                                                  \
+    if (__builtin_constant_p(b) && b == identity) return a;                                                  \
     if (__builtin_constant_p(b) && b == b) return a yields b ? b : a;                                        \
     union { type real; word bits; } best = {a beats b ? a : b};                                              \
     best.bits |= (word)0 - (a != a); /* all ones are a NaN, and cheaper than a blend */                      \
     return best.real;                                                                                        \
   }
-OTC_EXTREME(minimumf, float, uint32, <, >=) OTC_EXTREME(maximumf, float, uint32, >, <=)
-OTC_EXTREME(minimum, double, uint64, <, >=) OTC_EXTREME(maximum, double, uint64, >, <=)
+OTC_EXTREME(minimumf, float, uint32, <, >=, OTC_INFINITY) OTC_EXTREME(maximumf, float, uint32, >, <=, -OTC_INFINITY)
+OTC_EXTREME(minimum, double, uint64, <, >=, OTC_INFINITY) OTC_EXTREME(maximum, double, uint64, >, <=, -OTC_INFINITY)

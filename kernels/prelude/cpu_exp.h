@@ -4,6 +4,21 @@
 #define OTC_LN2_HIGH 0x1.62e4p-1f
 #define OTC_LN2_LOW 0x1.7f7d1cp-20f
 
+/* Weak, so that the compiler cannot fold them: GCC clamps to a constant with a comparison and a slow blend.
+ * At the two arguments for zero, the power of two has an exponent field of 0. */
+__attribute__((weak, visibility("hidden"))) const struct {
+  float overflow, negligible, zero, nonpositive_zero, flat_tanh, flat_erf;
+} otc_bounds = {89, -20, -176, -132.4f, 10, 4};
+
+/* Both pass a NaN in x on. */
+OTC_INLINE float otc_below(float x, float most) { return most < x ? most : x; }
+OTC_INLINE float otc_above(float x, float least) { return x < least ? least : x; }
+
+/* Of a magnitude whose sign bit is clear. */
+OTC_INLINE float otc_with_sign_of(float magnitude, float x) {
+  return otc_real(otc_bits(magnitude) | (otc_bits(x) & 0x80000000));
+}
+
 OTC_INLINE float otc_power_of_two(int32 n) { return otc_real((uint32)(n + 127) << 23); }
 
 /* Two steps, so that the result may be denormal or overflow. `n` is within twice the range of exponents. */
@@ -51,31 +66,35 @@ OTC_INLINE otc_scaled_exp otc_split_scaled_exp(float x, float scale, float bias)
   return (otc_scaled_exp){otc_fmaf(otc_fmaf(p, r, scale), r, scale), otc_bits(rounded)};
 }
 
-/* Masked scores get their zero without an underflow, which is slow on most processors. The power of two comes
- * in halves, so that the result may be denormal or overflow. */
+/* Masked scores get their zero without an underflow, which is slow on most processors. */
+OTC_INLINE float otc_unless_tiny(float x, float for_zero) { return x < -104 ? for_zero : x; }
+
+/* The power of two comes in halves, so that the result may be denormal or overflow. */
 OTC_INLINE float otc_expf(float x) {
-  otc_scaled_exp e = otc_split_scaled_exp(otc_pick(x > 89, 89, x), 1, 2 * 127);
+  otc_scaled_exp e =
+      otc_split_scaled_exp(otc_unless_tiny(otc_below(x, otc_bounds.overflow), otc_bounds.zero), 1, 2 * 127);
   uint32 half = e.exponent >> 1 << 23;
-  return otc_pick(x < -104, 0, e.mantissa) * otc_pick(x < -104, 0, otc_real(half)) *
-         otc_pick(x < -104, 0, otc_real((e.exponent << 23) - half));
+  return e.mantissa * otc_real(half) * otc_real((e.exponent << 23) - half);
 }
 
 /* For x <= 0, as in a softmax: one power of two reaches the denormals if the mantissa is small to begin with.
  */
 OTC_INLINE float otc_nonpositive_expf(float x) {
-  otc_scaled_exp e = otc_split_scaled_exp(x, 0x1p-64f, 127 + 64);
-  return otc_pick(x < -104, 0, e.mantissa) * otc_pick(x < -104, 0, otc_real(e.exponent << 23));
+  otc_scaled_exp e =
+      otc_split_scaled_exp(otc_unless_tiny(x, otc_bounds.nonpositive_zero), 0x1p-64f, 127 + 64);
+  return e.mantissa * otc_real(e.exponent << 23);
 }
 
 /* A sigmoid's divisor. It needs no denormals, so one power of two reaches overflow if the mantissa is large.
  */
 OTC_INLINE float otc_one_plus_expf(float x) {
-  otc_scaled_exp e = otc_split_scaled_exp(otc_pick(x < -20, -20, otc_pick(x > 89, 89, x)), 0x1p20f, 127 - 20);
+  otc_scaled_exp e = otc_split_scaled_exp(otc_above(otc_below(x, otc_bounds.overflow), otc_bounds.negligible),
+                                          0x1p20f, 127 - 20);
   return otc_fmaf(e.mantissa, otc_real(e.exponent << 23), 1);
 }
 
 OTC_INLINE float otc_expm1f(float x) {
-  otc_exp_parts e = otc_split_exp(otc_pick(x < -20, -20, otc_pick(x > 89, 89, x)));
+  otc_exp_parts e = otc_split_exp(otc_above(otc_below(x, otc_bounds.overflow), otc_bounds.negligible));
   float half_scale = otc_power_of_two(e.exponent - 1); /* 2^exponent itself may overflow */
   float result = 2 * otc_fmaf(half_scale, e.fraction, half_scale - 0.5f);
   return otc_pick(otc_fabsf(x) < 0x1p-25f, x, result);
@@ -91,7 +110,7 @@ OTC_INLINE float otc_half_expm1f(float a) {
 /* With h = (exp(2 a) - 1) / 2, tanh(a) = h / (h + 1). One part of ln 2 is enough, since its error grows only
  * where h hardly matters. */
 OTC_INLINE float otc_tanhf(float x) {
-  const float rounder = 0x1.8p23f + 127, a = otc_pick(otc_fabsf(x) > 10, 10, otc_fabsf(x));
+  const float rounder = 0x1.8p23f + 127, a = otc_below(otc_fabsf(x), otc_bounds.flat_tanh);
   float rounded = otc_fmaf(a, 2 * 1.44269504f, rounder), scale = otc_real(otc_bits(rounded) << 23);
   float r = otc_fmaf(rounded - rounder, -0.34657359f, a);
   float p = otc_fmaf(0.0013870724f * 32, r, 0.008366277f * 16);
@@ -99,11 +118,11 @@ OTC_INLINE float otc_tanhf(float x) {
   p = otc_fmaf(p, r, 0.16666546f * 4);
   p = otc_fmaf(p, r, 0.49999997f * 2);
   float h = otc_fmaf(scale, otc_fmaf(p * r, r, r), otc_fmaf(scale, 0.5f, -0.5f));
-  return __builtin_copysignf(h / (h + 1), x);
+  return otc_with_sign_of(h / (h + 1), x);
 }
 
 OTC_INLINE float otc_erff(float x) {
-  float a = otc_pick(otc_fabsf(x) > 4, 4, otc_fabsf(x));
+  float a = otc_below(otc_fabsf(x), otc_bounds.flat_erf);
   /* erf(a) / a - 1 on [0, 1], in a^2. */
   float z = a * a;
   float near = otc_fmaf(7.806903e-05f, z, -0.0007997853f);
@@ -122,5 +141,5 @@ OTC_INLINE float otc_erff(float x) {
   far = otc_fmaf(far, t, 0.7935802f);
   far *= far;
   far *= far;
-  return __builtin_copysignf(otc_pick(a < 1, otc_fmaf(near, a, a), otc_fmaf(-far, far, 1)), x);
+  return otc_with_sign_of(otc_pick(a < 1, otc_fmaf(near, a, a), otc_fmaf(-far, far, 1)), x);
 }

@@ -57,9 +57,11 @@ OTC_INLINE otc_integers otc_lane_numbers(void) {
   return (otc_integers) * (const otc_register *)numbers;
 }
 
-/* Which lane has `value` if they count from `first`: -1 for an earlier one, and OTC_SIDE for a later. */
+/* Which lane has `value` if they count from `first`: below 0 for an earlier one, and OTC_SIDE or more for a
+ * later. */
 OTC_INLINE int32 otc_lane_of(int64 value, int64 first) {
-  return (int32)(otc_max(first - 1, otc_min(value, first + OTC_SIDE)) - first);
+  const int64 lane = otc_max(-(1LL << 62), otc_min(value, 1LL << 62)) - first;
+  return __builtin_expect(lane == (int32)lane, 1) ? (int32)lane : (int32)(lane >> 63) | OTC_SIDE;
 }
 
 OTC_INLINE otc_longs otc_count_from(uint64 first, uint32 step) {
@@ -120,11 +122,23 @@ OTC_INLINE otc_vector otc_minimum_lanes(otc_vector a, otc_vector b, otc_vector b
   return (otc_vector)((otc_register)otc_at_most(best, otc_at_most(a, b)) | otc_either_is_nan(a, b));
 }
 
-/* It reads nothing after the last. */
+/* Under AVX2, swaps the second pair of lanes with the third. */
+#if OTC_SIDE == 8
+OTC_INLINE otc_register otc_swap_pairs_of_words(otc_register x) {
+  __asm__("vpermpd $0xd8, %1, %0" : "=x"(x) : "x"(x));
+  return x;
+}
+#define otc_swap_pairs(x) ((__typeof__(x))otc_swap_pairs_of_words((otc_register)(x)))
+#else
+#define otc_swap_pairs(x) (x)
+#endif
+
+/* With those pairs swapped, since a loop that swaps back once spares a shuffle for each term. It reads
+ * nothing after the last. */
 OTC_INLINE otc_vector otc_load_every_other(const float *from) {
   otc_vector x = {0};
 #if OTC_SIDE == 8
-  __asm__("vshufps $0xd8, %2, %1, %0\n\tvpermpd $0xd8, %0, %0"
+  __asm__("vshufps $0xd8, %2, %1, %0"
           : "=x"(x)
           : "x"(*(const otc_vector *)from), "m"(*(const otc_vector *)(from + 7)));
 #else
@@ -269,3 +283,15 @@ OTC_INLINE void otc_store_lanes(void *to, otc_register x, int size, int64 count)
 }
 
 #endif
+
+/* Of integers up to 255, where those below 0 become 0. */
+OTC_INLINE void otc_store_saturated(void *to, otc_register x, int64 count) {
+#if OTC_SIDE == 8
+  otc_register high;
+  if (count >= OTC_SIDE)
+    __asm__("vextracti128 $1, %0, %x1\n\tvpackssdw %x1, %x0, %x0\n\tvpackuswb %x0, %x0, %x0\n\tvmovq %x0, %2"
+            : "+&x"(x), "=&x"(high), "=m"(*(otc_eight_bytes *)to));
+  else
+#endif
+    otc_store_lanes(to, x & (otc_register)((otc_integers)x > 0), 1, count);
+}

@@ -81,7 +81,23 @@ static int64_t terms_at_a_time(const otc_survey *s, int64_t depth) {
              : MOST_TERMS;
 }
 
-static otc_status map_blocks(const otc_survey *s, otc_mapping *m) {
+/* As in a matmul: all rows read one matrix, and it is too large for the nearest cache. */
+static bool rows_share_terms(otc_survey *s, const otc_mapping *m) {
+  enum { NEAREST_CACHE_BYTES = 32 << 10 };
+  const otc_axis *p = &m->axes[OTC_P];
+  if (m->family != OTC_COLUMN || !p->count || s->guards || s->stores_terms || m->checks) return false;
+  otc_lanes rows = otc_lanes_along(&s->model, p->indices[p->count - 1], 0),
+            columns = otc_lanes_along(&s->model, otc_lane_index(m), 0);
+  for (int i = 0; i < s->accesses.count; i++) {
+    otc_progress down = otc_offset_progress(&rows, s->accesses.at[i]);
+    if (down.known && !down.step && otc_offset_progress(&columns, s->accesses.at[i]).step == 1 &&
+        otc_bytes_touched(s, s->accesses.at[i]) > NEAREST_CACHE_BYTES)
+      return true;
+  }
+  return false;
+}
+
+static otc_status map_blocks(otc_survey *s, otc_mapping *m) {
   const otc_kernel_options *o = s->options;
   m->cpu.scalar = o->vector == 1;
   m->cpu.serial_points = o->blocks == 1 ? INT64_MAX : 0;
@@ -91,6 +107,8 @@ static otc_status map_blocks(const otc_survey *s, otc_mapping *m) {
   enum { MAX_COLUMNS = 1024, MIN_COLUMNS = 64, MIN_POINTS = 256, ENOUGH_ROWS = 16 };
   otc_axis *p = &m->axes[OTC_P], *x = &m->axes[OTC_X];
   if (m->family == OTC_TRANSPOSE) return map_transpose(s, m);
+  enum { SHARING_ROWS = 8, SHARED_COLUMNS = 256 };
+  bool shares_terms = rows_share_terms(s, m);
   int64_t depth = m->axes[OTC_R].extent, width = x->extent;
   int64_t points = otc_max_i64(BLOCK_WORK / (s->operations + 2 * (int64_t)s->accesses.count + 1), MIN_POINTS);
   if (m->family == OTC_ROW) {
@@ -104,6 +122,7 @@ static otc_status map_blocks(const otc_survey *s, otc_mapping *m) {
     int64_t most = s->reduced ? otc_clamp(8 * points / depth, MIN_COLUMNS, MAX_COLUMNS) : points;
     /* Whole rows are contiguous in memory, so with enough of them to share X stays whole for longer. */
     if (p->extent >= ENOUGH_ROWS) most = s->reduced ? otc_min_i64(8 * most, MAX_COLUMNS) : 8 * most;
+    if (shares_terms) most = SHARED_COLUMNS;
     m->lanes = width = x->per_block = choose_tile(s, m, OTC_X, even_tile(x->extent, most));
     m->cpu.streams &= width % OTC_STREAMED_STRIP == 0;
     if (m->family == OTC_COLUMN && !m->axes[OTC_R].dynamic)
@@ -112,13 +131,15 @@ static otc_status map_blocks(const otc_survey *s, otc_mapping *m) {
       OTC_TRY(require_stack((int64_t)sizeof(double) * width * s->tc->statements.count));
   }
   int64_t rows = otc_clamp(points / (depth * width), 1, p->extent);
+  if (shares_terms) rows = otc_min_i64(SHARING_ROWS, p->extent);
   p->per_block = choose_tile(s, m, OTC_P, rows);
   /* A batch has all its rows' temporaries on the stack. */
-  m->cpu.batched = m->family == OTC_ROW && p->per_block > 1 && rows > 1 && p->per_block <= 2 * rows;
+  m->cpu.batched = (m->family == OTC_ROW || (shares_terms && width <= SHARED_COLUMNS)) && p->per_block > 1 &&
+                   rows > 1 && p->per_block <= 2 * rows;
   m->cpu.prefetches =
       s->reduced && m->family != OTC_WINDOW && s->largest > CACHE_BYTES && p->count && width == x->extent;
   if (!s->reduced || x->dynamic || m->axes[OTC_R].dynamic) m->cpu.prefetches = m->cpu.streams && !s->reduced;
-  m->cpu.prefetches &= !m->cpu.scalar && (m->family != OTC_COLUMN || m->unroll <= 1);
+  m->cpu.prefetches &= !m->cpu.scalar && (m->family != OTC_COLUMN || (m->unroll <= 1 && !shares_terms));
   if (m->dynamic) m->cpu.serial_points = points;
   m->cells = s->kept_words ? depth * width : 0;
   m->rows_fit = 4 * m->cells * s->kept_words <= ROW_BYTES;
@@ -126,7 +147,7 @@ static otc_status map_blocks(const otc_survey *s, otc_mapping *m) {
 }
 
 /* One block means one thread, however many tiles it takes in turn. */
-otc_status otc_map_cpu(const otc_survey *s, otc_mapping *m) {
+otc_status otc_map_cpu(otc_survey *s, otc_mapping *m) {
   OTC_TRY(map_blocks(s, m));
   int64_t most = s->options->blocks;
   if (most <= 1 || otc_block_count(m) <= most) return OTC_OK;

@@ -42,7 +42,7 @@ enum {
 };
 
 typedef struct {
-  bool batched;     /* each pass takes all of a block's rows, so that their reductions end side by side */
+  bool batched;     /* each pass takes all of a block's rows, which then end side by side, or share terms */
   bool prefetches;  /* its tensors are beyond the caches, and its passes would leave memory idle in turn */
   bool streams;     /* no cache could keep its results, so whole strips of them go straight to memory */
   bool scalar;      /* it has no simd loops */

@@ -23,7 +23,7 @@ typedef struct {
 } otc_survey;
 
 otc_status otc_map_gpu(otc_survey *s, const otc_target *target, otc_mapping *m);
-otc_status otc_map_cpu(const otc_survey *s, otc_mapping *m);
+otc_status otc_map_cpu(otc_survey *s, otc_mapping *m);
 /* Their parts of otc_options_of and otc_mapping_digest. */
 void otc_add_gpu_options(const otc_mapping *m, otc_kernel_options *options);
 void otc_add_cpu_options(const otc_mapping *m, otc_kernel_options *options);

@@ -91,10 +91,11 @@ static otc_status vectorise(otc_tree *t, otc_handle *loop, bool in_strips) {
 }
 
 /* Several terms in one pass along X spare loading and storing the results in between. */
-static otc_status unroll_and_jam(otc_tree *t, otc_handle *terms, otc_handle *lanes) {
+static otc_status unroll_and_jam(otc_tree *t, otc_handle *terms, otc_handle *rows, otc_handle *lanes) {
   otc_handle *few, *tail;
   OTC_TRY(otc_split_with_tail(t, terms, t->m->unroll, &few, &tail));
   otc_unroll(few);
+  if (rows) OTC_TRY(otc_reorder(t, few, rows));
   return otc_reorder(t, few, lanes);
 }
 
@@ -102,14 +103,19 @@ static otc_status unroll_and_jam(otc_tree *t, otc_handle *terms, otc_handle *lan
 
 static bool is_batched(const otc_mapping *m) { return !otc_is_for_gpu(m) && m->cpu.batched; }
 
+/* Each row of a batch takes a few terms while they are in the cache. */
+static bool has_inner_rows(const otc_mapping *m) { return is_batched(m) && m->family == OTC_COLUMN; }
+
 static otc_status add_nest(otc_tree *t, otc_handle *parent, batch b) {
   const otc_mapping *m = t->m;
   otc_handle *r = has_loop(t, b, OTC_R) ? otc_add_loop(t, parent, OTC_R) : NULL;
-  otc_handle *x =
-      has_loop(t, b, OTC_X) && !has_outer_lanes(t) ? otc_add_loop(t, r ? r : parent, OTC_X) : NULL;
+  if (r) parent = r;
+  otc_handle *p = has_inner_rows(m) ? otc_add_loop(t, parent, OTC_P) : NULL;
+  if (p) parent = p;
+  otc_handle *x = has_loop(t, b, OTC_X) && !has_outer_lanes(t) ? otc_add_loop(t, parent, OTC_X) : NULL;
   for (int i = 0; i < b.count; i++)
     if (b.role == OTC_BODY || reduces(t, b.statements[i]))
-      otc_add_statement(t, x ? x : r ? r : parent, b.role, b.statements[i], b.region);
+      otc_add_statement(t, x ? x : parent, b.role, b.statements[i], b.region);
   if (otc_is_for_gpu(m)) {
     if (x) share_among_threads(t, x);
     if (r) share_among_threads(t, r);
@@ -117,10 +123,11 @@ static otc_status add_nest(otc_tree *t, otc_handle *parent, batch b) {
   }
   if (r && m->family == OTC_WINDOW) otc_unroll(r);
   if (!x) return OTC_OK;
-  if (r && m->family == OTC_COLUMN && m->unroll > 1) OTC_TRY(unroll_and_jam(t, r, x));
+  if (r && m->family == OTC_COLUMN && m->unroll > 1) OTC_TRY(unroll_and_jam(t, r, p, x));
   bool moves_memory = (m->cpu.prefetches || m->cpu.streams) && b.role == OTC_BODY;
   bool in_strips = moves_memory || (m->family == OTC_ROW && accumulates(t, b));
-  if (r && r->next) OTC_TRY(vectorise(t, r->next->first, in_strips)); /* the terms that were left over */
+  if (r && r->next) /* the terms that were left over */
+    OTC_TRY(vectorise(t, otc_loops_along(t, r->next, OTC_X).at[0], in_strips));
   return vectorise(t, x, in_strips);
 }
 
@@ -128,7 +135,7 @@ static otc_status add_nest(otc_tree *t, otc_handle *parent, batch b) {
 static otc_status add_pass(otc_tree *t, otc_handle *parent, batch body, int region_count) {
   bool shared = t->m->family == OTC_ROW || t->m->axes[OTC_R].threads > 1;
   bool peels = !body.region && otc_is_full(t->m, &t->tc->statements.at[body.statements[0]]);
-  if (is_batched(t->m)) parent = otc_add_loop(t, parent, OTC_P);
+  if (is_batched(t->m) && !has_inner_rows(t->m)) parent = otc_add_loop(t, parent, OTC_P);
   if (accumulates(t, body))
     OTC_TRY(add_nest(t, parent, (batch){OTC_INIT, body.count, body.statements, body.region}));
   if (!peels) OTC_TRY(add_nest(t, parent, body));

@@ -184,6 +184,11 @@ otc_status otc_session_plan(otc_session *session) {
   return on_device(session, OTC_PLAN, NULL);
 }
 
+otc_status otc_session_try_plan(otc_session *session) {
+  OTC_REQUIRE(session);
+  return on_device(session, OTC_TRY_PLAN, NULL);
+}
+
 otc_status otc_session_survey(otc_session *session) {
   OTC_REQUIRE(session);
   return on_device(session, OTC_SURVEY, NULL);

@@ -71,7 +71,6 @@ static otc_status list_steps(otc_session *session, otc_survey_depth depth) {
     session->listed = survey.steps;
     survey.steps = (otc_executed_steps){0};
     session->executed = &session->listed;
-    session->is_idle = true;
     otc_show_shapes(&session->outputs, &survey.outputs);
   }
   otc_end_survey(&survey);
@@ -102,8 +101,9 @@ static otc_status compute_segments(otc_session *session, bool is_stored, otc_act
     otc_renew_random_inputs(&session->bindings);
   use_plan(session, NULL);
   if (action <= OTC_PLAN) {
-    OTC_TRY(list_steps(session, action == OTC_PLAN ? OTC_SURVEY_CERTAIN : OTC_SURVEY_EACH_STEP));
-    if (session->executed) return OTC_OK;
+    OTC_TRY(list_steps(session, action == OTC_SURVEY ? OTC_SURVEY_EACH_STEP : OTC_SURVEY_CERTAIN));
+    session->is_idle = session->executed || action == OTC_TRY_PLAN;
+    if (session->is_idle) return OTC_OK;
     OTC_TRY(otc_require_data(&session->bindings), "the model must run to find its steps and shapes");
     OTC_TRY(otc_gather_inputs(&session->bindings, &session->engine, true));
   }

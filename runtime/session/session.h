@@ -21,7 +21,7 @@ struct otc_session {
   otc_holds holds;
 };
 
-typedef enum { OTC_SURVEY, OTC_PLAN, OTC_RUN, OTC_ENQUEUE, OTC_VERIFY, OTC_PROFILE } otc_action;
+typedef enum { OTC_SURVEY, OTC_TRY_PLAN, OTC_PLAN, OTC_RUN, OTC_ENQUEUE, OTC_VERIFY, OTC_PROFILE } otc_action;
 
 /* These are called inside enter and leave. The first finds the programs for the bound inputs, and does that.
  */

@@ -60,6 +60,35 @@ def strided_sums(g):
     ]
 
 
+def strided_and_dense(g):
+    """The pool's lanes are out of order, and must still meet the right elements and positions."""
+    x, other = g.random((1, 2, 38, 38)), g.random((1, 2, 19, 19))
+    pooled = g("MaxPool", g.feed(x), kernel_shape=[2, 2], strides=[2, 2])
+    y = g("Trilu", g("Add", pooled, g.feed(other)))
+    expected = np.triu(x.reshape(1, 2, 19, 2, 19, 2).max((3, 5)) + other)
+    codes = g("Cast", g("Clip", g("Round", g("Mul", pooled, 64.0)), 0.0, 255.0), to=2)
+    levels = np.clip(np.rint(x.reshape(1, 2, 19, 2, 19, 2).max((3, 5)) * 64), 0, 255)
+    known(g, [y, codes], expected, levels.astype(np.uint8))
+
+
+def far_diagonals(g):
+    x = g.random((3, 40))
+    fed, offsets = g.feed(x), [2**32 + 1, -(2**32) - 1, 2**63 - 1, -(2**63)]
+    outputs = [g("Trilu", fed, g.feed(np.array(k, np.int64))) for k in offsets]
+    known(g, outputs, *(x * (k < 0) for k in offsets))
+
+
+def saturated_bytes(g):
+    x = np.resize(np.float32([-np.inf, -3e38, -7e4, -0.6, 0.4, 127.6, 255.4, 256, 7e4, 3e38, np.inf]), 75)
+    y = g("QuantizeLinear", g.feed(x), 1.0, g.store(np.uint8(0)))
+    known(g, [y], np.clip(np.rint(x), 0, 255).astype(np.uint8))
+
+
+def shared_terms(g, dtype):
+    a, b = (g.rng.integers(-9, 10, shape).astype(dtype) for shape in [(19, 75), (75, 301)])
+    known(g, [g("MatMul", g.feed(a), g.feed(b))], a @ b)
+
+
 def functions_of_bytes(g):
     codes = g.feed(g.rng.integers(-128, 128, (4, 53), np.int8))
     x = g("DequantizeLinear", codes, 0.03, g.store(np.int8(5)))
@@ -88,6 +117,18 @@ def few_filters(g):
     g.outputs = [g("Relu", g("Conv", g.input(2, 19, 9, 131), g.weight(3, 19, 1, 1), g.weight(3)))]
 
 
+def strided_filters(g):
+    y = g(
+        "Conv",
+        g.input(2, 48, 11, 14),
+        g.weight(40, 48, 3, 3),
+        g.weight(40),
+        strides=[2, 2],
+        pads=[1, 0, 1, 1],
+    )
+    g.outputs = [g("Relu", y)]
+
+
 # Each with a function that its kernels must call.
 CASES = {
     "sines": (sines, "otc_trig_lanes"),
@@ -107,11 +148,17 @@ CASES = {
         "otc_maximum_lanes",
     ),
     "strided-sums": (strided_sums, "otc_load_every_other"),
+    "strided-and-dense": (strided_and_dense, "otc_swap_pairs(otc_lane_numbers"),
+    "far-diagonals": (far_diagonals, "otc_lane_of"),
+    "saturated-bytes": (saturated_bytes, "otc_store_saturated"),
+    "shared-float64": (functools.partial(shared_terms, dtype=np.float64), "T0[8]["),
+    "shared-int32": (functools.partial(shared_terms, dtype=np.int32), "T0[8]["),
     "functions-of-bytes": (functions_of_bytes, "OTC_BY_LANE"),
     "ties-to-bytes": (ties_to_bytes, "otc_nearest_integers"),
     "sums-of-uint8": (functools.partial(sums_of_bytes, dtype=np.uint8), "otc_add_bytes"),
     "sums-of-int8": (functools.partial(sums_of_bytes, dtype=np.int8), "otc_add_bytes"),
     "few-filters": (few_filters, "product_"),
+    "strided-filters": (strided_filters, "product_"),
     "transposed-bytes": (transposed_bytes, "otc_stage_bytes"),
 }
 COMPILERS = ["cc", "cc -mno-avx512f", "cc -mno-avx", "clang"]

@@ -176,11 +176,11 @@ CALL_PRINTER = """
 #define PRINTED(name) void *name(void *session) { \\
   puts(#name); \\
   return ((void *(*)(void *))dlsym(dlopen("libonnxtc.so.0", RTLD_NOW | RTLD_NOLOAD), #name))(session); }
-PRINTED(otc_session_plan) PRINTED(otc_session_run)
+PRINTED(otc_session_plan) PRINTED(otc_session_try_plan) PRINTED(otc_session_run)
 """
 
 
-def test_such_a_model_is_planned_only_once_since_that_runs_it(tmp_path):
+def test_such_a_model_runs_once_in_each_call(tmp_path):
     (tmp_path / "printer.c").write_text(CALL_PRINTER)
     execute("cc", "-shared", "-fPIC", tmp_path / "printer.c", "-o", tmp_path / "printer.so", "-ldl")
     code = (
@@ -188,7 +188,7 @@ def test_such_a_model_is_planned_only_once_since_that_runs_it(tmp_path):
     )
     env = {"LD_PRELOAD": str(tmp_path / "printer.so"), **NO_GPU}
     calls = execute(sys.executable, "-c", code, write_model(tmp_path, NONZERO), env=env).stdout.split()
-    assert calls == ["otc_session_plan"] + ["otc_session_run"] * 3
+    assert calls == ["otc_session_try_plan"] + ["otc_session_run"] * 3
 
 
 @pytest.mark.parametrize("last", ["Identity(r)", "Unique(r)"])

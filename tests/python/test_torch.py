@@ -247,3 +247,9 @@ def test_the_training_example(tmp_path):
     execute(sys.executable, ROOT / "examples" / "train.py", tmp_path, env=path)
     points, scores = np.load(tmp_path / "points.npy"), np.load(tmp_path / "output_0.npy")
     assert np.mean(scores.argmax(1) == (np.hypot(*points.T) > 1)) > 0.95
+
+
+def test_batched_gradients_are_refused():
+    x = torch.randn(2, 3)
+    with pytest.raises(onnx_tc.Error, match="no batched gradients"):
+        torch.autograd.functional.jacobian(onnx_tc.layers.softmax, x, vectorize=True)

@@ -141,6 +141,8 @@ TEST(an_output_whose_size_depends_on_data_can_be_bound) {
   assert_true(found[0] == 1 && found[1] == 3);
   expect_success(otc_session_bind(session, "x", &(DLTensor){x, device, 1, floats, &count}));
   expect_failure(otc_session_run(session), "output 'y' is int64[1,3], but it is bound to int64[1,2]");
+  expect_success(otc_session_try_plan(session));
+  assert_null(otc_session_output(session, 0));
   expect_success(otc_session_bind(session, "x", &(DLTensor){NULL, device, 1, floats, &count}));
   expect_failure(otc_session_plan(session), "must run to find its steps and shapes");
   free_buffer(has_gpu(), x);

@@ -82,14 +82,10 @@ static bool plan(run *r, bool *knows_shapes) {
   if (!bind_feeds(r->handle, r->feeds, false)) return false;
   otc_session *session = r->handle->session;
   otc_status status;
-  WITHOUT_GIL(status = otc_session_plan(session));
+  WITHOUT_GIL(status = otc_session_try_plan(session));
   if (otc_session_was_cancelled(session)) return succeeded(status);
-  *knows_shapes = !status;
+  *knows_shapes = !status && otc_session_output(session, 0);
   otc_status_free(status);
-  /* Until now each run had all its outputs bound, so one that has data shows that planning ran the model. */
-  for (Py_ssize_t i = 0; *knows_shapes && i < r->count; i++)
-    *knows_shapes =
-        first_namesake(r, i) < i || is_left(r, i) || !otc_session_output(session, (size_t)i)->data;
   return true;
 }
 
@@ -141,7 +137,7 @@ static bool perform(run *r) {
   for (Py_ssize_t i = 0; i < r->count; i++)
     if (r->handle->carried_to[i] >= 0) r->handle->is_carried[r->handle->carried_to[i]] = true;
   if (all_given || knows_shapes) return true;
-  r->handle->is_dynamic = true; /* so that later calls do not run it twice */
+  r->handle->is_dynamic = true; /* so that later calls do not try to plan */
   for (Py_ssize_t i = 0; i < r->count; i++)
     if (!given_for(r, i) && !is_left(r, i) && !copy_out(r, i)) return false;
   return true;

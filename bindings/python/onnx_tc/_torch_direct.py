@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._C._functorch import is_batchedtensor, is_legacy_batchedtensor
 from torch.utils.dlpack import to_dlpack
 
 from . import _core, _torch_memory
@@ -23,6 +24,10 @@ Apply = Callable[[str, list[Any], bool], Sequence[Tensor]]
 
 def with_memory(gradient: Tensor) -> Tensor:
     """Autograd passes a gradient that it knows to be zero as a tensor without any."""
+    if is_legacy_batchedtensor(gradient) or is_batchedtensor(gradient):
+        raise _core.Error(
+            "a comprehension takes no batched gradients; turn off `vectorize` or `is_grads_batched`"
+        )
     if gradient._is_zerotensor():
         return torch.zeros(gradient.shape, dtype=gradient.dtype, device=gradient.device)
     return gradient

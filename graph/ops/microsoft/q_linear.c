@@ -48,11 +48,11 @@ static otc_expr codes_of(otc_builder *b, int index) { return otc_cast(b, bytes_i
 
 static otc_expr levels_of(otc_builder *b, int index) {
   otc_expr zero = otc_cast(b, argument(b, encoding_of(b, index).zero), OTC_I32);
-  return otc_cast(b, otc_sub(b, otc_cast(b, bytes_input(b, index), OTC_I32), zero), OTC_F32);
+  return otc_sub(b, otc_cast(b, bytes_input(b, index), OTC_I32), zero);
 }
 
 static otc_expr decoded(otc_builder *b, int index) {
-  return otc_mul(b, levels_of(b, index), argument(b, encoding_of(b, index).scale));
+  return otc_mul(b, otc_cast(b, levels_of(b, index), OTC_F32), argument(b, encoding_of(b, index).scale));
 }
 
 static otc_expr from_levels(otc_builder *b, otc_expr levels, encoding to) {
@@ -109,7 +109,7 @@ static otc_expr add(otc_builder *b) {
 static otc_expr multiply(otc_builder *b) {
   encoding to = result_encoding(b, BINARY_RESULT);
   otc_expr ratio = otc_div(b, otc_mul(b, encoding_of(b, LEFT).scale, encoding_of(b, RIGHT).scale), to.scale);
-  otc_expr product = otc_mul(b, levels_of(b, LEFT), levels_of(b, RIGHT));
+  otc_expr product = otc_cast(b, otc_mul(b, levels_of(b, LEFT), levels_of(b, RIGHT)), OTC_F32);
   return from_shifted_levels(b, otc_mul(b, product, argument(b, ratio)), to);
 }
 
