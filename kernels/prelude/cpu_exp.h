@@ -5,10 +5,10 @@
 #define OTC_LN2_LOW 0x1.7f7d1cp-20f
 
 /* Weak, so that the compiler cannot fold them: GCC clamps to a constant with a comparison and a slow blend.
- * At the two arguments for zero, the power of two has an exponent field of 0. */
+ */
 __attribute__((weak, visibility("hidden"))) const struct {
-  float overflow, negligible, zero, nonpositive_zero, flat_tanh, flat_erf;
-} otc_bounds = {89, -20, -176, -132.4f, 10, 4};
+  float overflow, negligible, underflow, flat_tanh, flat_erf;
+} otc_bounds = {89, -20, -104, 10, 4};
 
 /* Both pass a NaN in x on. */
 OTC_INLINE float otc_below(float x, float most) { return most < x ? most : x; }
@@ -67,22 +67,21 @@ OTC_INLINE otc_scaled_exp otc_split_scaled_exp(float x, float scale, float bias)
 }
 
 /* Masked scores get their zero without an underflow, which is slow on most processors. */
-OTC_INLINE float otc_unless_tiny(float x, float for_zero) { return x < -104 ? for_zero : x; }
+OTC_INLINE float otc_unless_tiny(float x, uint32 power) { return otc_pick(x >= -104, otc_real(power), 0); }
 
 /* The power of two comes in halves, so that the result may be denormal or overflow. */
 OTC_INLINE float otc_expf(float x) {
   otc_scaled_exp e =
-      otc_split_scaled_exp(otc_unless_tiny(otc_below(x, otc_bounds.overflow), otc_bounds.zero), 1, 2 * 127);
+      otc_split_scaled_exp(otc_above(otc_below(x, otc_bounds.overflow), otc_bounds.underflow), 1, 2 * 127);
   uint32 half = e.exponent >> 1 << 23;
-  return e.mantissa * otc_real(half) * otc_real((e.exponent << 23) - half);
+  return e.mantissa * otc_unless_tiny(x, half) * otc_real((e.exponent << 23) - half);
 }
 
 /* For x <= 0, as in a softmax: one power of two reaches the denormals if the mantissa is small to begin with.
  */
 OTC_INLINE float otc_nonpositive_expf(float x) {
-  otc_scaled_exp e =
-      otc_split_scaled_exp(otc_unless_tiny(x, otc_bounds.nonpositive_zero), 0x1p-64f, 127 + 64);
-  return e.mantissa * otc_real(e.exponent << 23);
+  otc_scaled_exp e = otc_split_scaled_exp(otc_above(x, otc_bounds.underflow), 0x1p-64f, 127 + 64);
+  return e.mantissa * otc_unless_tiny(x, e.exponent << 23);
 }
 
 /* A sigmoid's divisor. It needs no denormals, so one power of two reaches overflow if the mantissa is large.
