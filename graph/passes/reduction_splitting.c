@@ -34,18 +34,24 @@ static bool is_square(otc_expr term) {
   return term->fn == OTC_POW && otc_is_splat(term->operands[1], &exponent) && exponent.f == 2;
 }
 
-static bool is_zero(otc_expr value) {
+static bool is_all(otc_expr value, double wanted) {
   otc_scalar number;
-  return otc_is_float(value->dtype) && otc_is_splat(value, &number) && number.f == 0;
+  return otc_is_float(value->dtype) && otc_is_splat(value, &number) && number.f == wanted;
 }
 
 static bool tests_for_zero(otc_expr value) {
-  return otc_is_map(value, OTC_EQ) && is_zero(value->operands[1]);
+  return otc_is_map(value, OTC_EQ) && is_all(value->operands[1], 0);
+}
+
+/* Whether `term` is d == 0 ? 1 : 0. */
+static bool counts_ties(otc_expr term) {
+  return otc_is_map(term, OTC_SELECT) && tests_for_zero(term->operands[0]) && is_all(term->operands[1], 1) &&
+         is_all(term->operands[2], 0);
 }
 
 /* Whether `term` is d == 0 ? 0 : exp(d). */
 static bool skips_ties(otc_expr term) {
-  return otc_is_map(term, OTC_SELECT) && tests_for_zero(term->operands[0]) && is_zero(term->operands[1]) &&
+  return otc_is_map(term, OTC_SELECT) && tests_for_zero(term->operands[0]) && is_all(term->operands[1], 0) &&
          otc_is_map(term->operands[2], OTC_EXP) &&
          term->operands[2]->operands[0] == term->operands[0]->operands[0];
 }
@@ -55,7 +61,7 @@ static centred_sum as_centred_sum(otc_expr value) {
     return (centred_sum){0};
   otc_expr term = uncast(value->operands[0]);
   summed_terms terms = ALL_TERMS;
-  if (term->kind == OTC_CAST && tests_for_zero(term->operands[0])) terms = TIES;
+  if (counts_ties(term)) terms = TIES;
   if (skips_ties(term)) terms = BELOW_MAXIMUM;
   if (terms != ALL_TERMS) term = term->operands[0];
   bool exponential = terms != ALL_TERMS || otc_is_map(term, OTC_EXP);
@@ -141,7 +147,8 @@ static otc_expr partial_exponentials(otc_builder *b, const split *s, centred_sum
     return otc_mul(b, otc_reduce(b, OTC_ADD, within_parts(s), terms), otc_unary(b, OTC_EXP, gap));
   otc_expr zero = otc_number(b, d->dtype, 0), is_tie = otc_with(b, OTC_EQ, d, 0),
            leads = otc_with(b, OTC_EQ, gap, 0);
-  otc_expr ties = otc_reduce(b, OTC_ADD, within_parts(s), otc_cast(b, is_tie, d->dtype));
+  otc_expr ties =
+      otc_reduce(b, OTC_ADD, within_parts(s), otc_select(b, is_tie, otc_number(b, d->dtype, 1), zero));
   if (sum.terms == TIES) return otc_select(b, leads, ties, zero);
   otc_expr others = otc_reduce(b, OTC_ADD, within_parts(s), otc_select(b, is_tie, zero, terms));
   return otc_select(b, leads, others, otc_mul(b, otc_add(b, others, ties), otc_unary(b, OTC_EXP, gap)));
