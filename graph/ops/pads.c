@@ -16,12 +16,12 @@ static otc_expr fold_index(otc_builder *b, pad_mode mode, otc_expr index, otc_si
 
 /* The `count` elements before an axis's start, or after its end. */
 static otc_expr border(otc_builder *b, pad_mode mode, otc_expr x, int axis, int64_t count, bool is_after) {
-  int64_t size = x->shape.dims[axis];
-  if (mode == WRAP) return otc_slice(b, x, axis, is_after ? 0 : size - count, count, 1);
-  if (mode == REFLECT) return otc_slice(b, x, axis, is_after ? size - 2 : count, count, -1);
+  otc_size size = x->shape.dims[axis];
+  if (mode == WRAP) return otc_slice(b, x, axis, is_after ? 0 : otc_size_sub(size, count), count, 1);
+  if (mode == REFLECT) return otc_slice(b, x, axis, is_after ? otc_size_sub(size, 2) : count, count, -1);
   otc_shape shape = x->shape;
   shape.dims[axis] = count;
-  return otc_broadcast(b, otc_slice(b, x, axis, is_after ? size - 1 : 0, 1, 1), &shape);
+  return otc_broadcast(b, otc_slice(b, x, axis, is_after ? otc_size_sub(size, 1) : 0, 1, 1), &shape);
 }
 
 /* A kernel copies the middle of a concat as it is, where it would gather each element of a folded index. */
@@ -36,8 +36,7 @@ static otc_expr add_borders(otc_builder *b, pad_mode mode, otc_expr x, int axis,
 }
 
 static bool has_plain_borders(otc_size size, otc_size before, otc_size after) {
-  return !otc_is_symbolic(size) && !otc_is_symbolic(before) && !otc_is_symbolic(after) && before < size &&
-         after < size;
+  return otc_are_numbers(before, after) && otc_size_below(otc_max_i64(before, after), size);
 }
 
 static otc_expr pad_with_copies(otc_builder *b, pad_mode mode, otc_expr x, const otc_size *before,

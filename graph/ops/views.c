@@ -19,6 +19,19 @@ static otc_size filled_count(otc_builder *b, const otc_shape *shape) {
   return count;
 }
 
+/* Splitting n into [n / 2, 2] needs a division at each element, unless n is written as 2 * (n / 2) first. */
+static otc_expr split_evenly(otc_builder *b, otc_expr x, const otc_shape *shape) {
+  for (int axis = 0; axis < x->shape.rank; axis++)
+    for (int k = 0; k < 2 * (shape->rank - 1) && otc_is_symbolic(x->shape.dims[axis]); k++) {
+      otc_size size = x->shape.dims[axis], parts = shape->dims[k / 2 + k % 2],
+               each = shape->dims[k / 2 + !(k % 2)];
+      if (otc_is_symbolic(each) || each < 2 || parts != otc_size_div(size, each)) continue;
+      otc_size whole = otc_size_mul(parts, each);
+      if (whole != size && otc_size_equal(whole, size)) x = otc_slice(b, x, axis, 0, whole, 1);
+    }
+  return otc_reshape(b, x, shape);
+}
+
 static otc_expr reshape(otc_builder *b) {
   otc_expr x = otc_input(b, 0);
   const otc_shape given = stated_shape(b);
@@ -47,7 +60,7 @@ static otc_expr reshape(otc_builder *b) {
                     : !otc_size_equal(total, others))
     otc_refuse(b, "cannot reshape %s to %s", otc_shape_text(&x->shape).text, otc_shape_text(&given).text);
   if (inferred >= 0) shape.dims[inferred] = otc_size_div(total, others);
-  return otc_reshape(b, x, &shape);
+  return split_evenly(b, x, &shape);
 }
 
 static otc_expr flatten(otc_builder *b) {
@@ -121,7 +134,7 @@ static otc_expr space_to_depth(otc_builder *b) {
   otc_size w = otc_divide_evenly(b, "width", x->shape.dims[3], block);
   const int *order =
       otc_attr_choice(b, "mode", "DCR CRD") ? (int[]){0, 1, 3, 5, 2, 4} : (int[]){0, 3, 5, 1, 2, 4};
-  x = otc_transpose(b, otc_reshape(b, x, OTC_SHAPE(n, c, h, block, w, block)), order);
+  x = otc_transpose(b, split_evenly(b, x, OTC_SHAPE(n, c, h, block, w, block)), order);
   return otc_reshape(b, x, OTC_SHAPE(n, otc_size_mul(otc_size_mul(c, block), block), h, w));
 }
 

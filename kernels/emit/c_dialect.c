@@ -1,6 +1,7 @@
 /* C kernels: one call for each block, with OpenMP's simd loops inside. */
 #include "kernels/emit/c_memory.h"
 
+#include "kernels/emit/c_guards.h"
 #include "kernels/emit/c_vectors.h"
 #include "kernels/emit/c_windows.h"
 #include <inttypes.h>
@@ -112,7 +113,7 @@ static void combine(otc_emitter *e, const otc_tc_statement *reduction) {
 static void stage(otc_emitter *e) {
   for (int tile = 0; tile < e->mapping->staged_count; tile++) {
     otc_tile_source from = otc_source_of_tile(e, tile);
-    otc_emit(e, "otc_stage%s(tile%d, %" PRId64 ", %s, %" PRId64 ", %s, %s);",
+    otc_emit(e, "otc_stage%s(tile%d, %" PRId64 ", %s, %s, %s, %s);",
              otc_dtypes[e->mapping->staged[tile]->dtype].size == 1 ? "_bytes" : "", tile, tile_pitch(e),
              from.start, from.stride, from.rows, from.columns);
   }
@@ -203,6 +204,15 @@ static bool unswitch(otc_emitter *e, const otc_nest *loop) {
   return true;
 }
 
+/* Prints it as several simpler loops, if it has any. */
+static bool divide(otc_emitter *e, const otc_nest *loop) {
+  const otc_mapping *m = e->mapping;
+  if (m->family == OTC_POINTWISE && (distribute(e, loop) || unswitch(e, loop))) return true;
+  if (m->family == OTC_ROW) return otc_version_by_guard(e, loop);
+  /* Streaming stores and prefetches count on whole strips. */
+  return !m->cpu.streams && !m->cpu.prefetches && otc_split_at_guard(e, loop);
+}
+
 static bool gains_by_vectors(otc_emitter *e, const otc_nest *loop) {
   bool gains = false;
   for (e->instance = loop->body; e->instance; e->instance = e->instance->next) {
@@ -258,7 +268,7 @@ static void simd_loop(otc_emitter *e, const otc_nest *loop) {
   if (one_run) {
     define_axis(e, body, OTC_P);
     define_axis(e, body, OTC_R);
-    if (e->mapping->family == OTC_POINTWISE && (distribute(e, loop) || unswitch(e, loop))) {
+    if (divide(e, loop)) {
       otc_close(e, outer);
       return;
     }

@@ -1,10 +1,10 @@
 /* Tiled C kernels: tiles on the stack, simd loops over them, and products in register tiles. */
+#include "kernels/emit/c_guards.h"
 #include "kernels/emit/c_vectors.h"
 #include "kernels/emit/spelling.h"
 #include "kernels/emit/tiles.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 /* ---- Loops ---- */
 
@@ -46,39 +46,24 @@ static void emit_row(otc_emitter *e, const char *begin, const char *end, bool is
   otc_close(e, scope);
 }
 
-/* Narrows [*begin, *end) to where the guards along the row hold, and assumes them. */
-static void assume_guards(otc_emitter *e, const otc_tc_expr *condition, int64_t *begin, int64_t *end) {
-  if (condition->kind == OTC_TC_CALL && condition->id == OTC_AND) {
-    for (int i = 0; i < 2; i++) assume_guards(e, condition->args[i], begin, end);
-    return;
-  }
-  int index = e->lanes.index;
-  otc_box box = {0};
-  for (int k = 0; k < e->tc->indices.count; k++) box.end[k] = INT32_MAX;
-  if (otc_is_uniform(&e->lanes, condition) ||
-      !otc_find_outcome(e->model, &box, condition, true, index, &box.begin[index], &box.end[index]) ||
-      otc_decide(e->model, &box, condition) != OTC_ALWAYS)
-    return;
-  *begin = otc_max_i64(*begin, box.begin[index]);
-  *end = otc_min_i64(*end, box.end[index]);
-  e->assumed[condition->serial] = OTC_ALWAYS;
-}
-
 /* The ends of a padded row get their own loops, since guarded reads of bytes have no vectors. */
 static bool emit_padded_row(otc_emitter *e, const char *first, const char *limit) {
-  const otc_tc_expr *value = otc_statement_of_tile(e, e->tile)->values[0];
-  int64_t begin = 0, end = INT32_MAX;
-  if (value->kind == OTC_TC_IF) assume_guards(e, value->args[0], &begin, &end);
-  bool is_padded = begin > 0 || end < INT32_MAX;
-  if (is_padded) {
-    otc_emit(e, "const offset inside = otc_min(otc_max(%s, %" PRId64 "), %s);", first, begin, limit);
-    otc_emit(e, "const offset outside = otc_max(otc_min(%s, %" PRId64 "), inside);", limit, end);
-    emit_row(e, "inside", "outside", true);
-  }
-  memset(e->assumed, 0, (size_t)e->tc->expr_count * sizeof *e->assumed);
-  if (!is_padded) return false;
+  const otc_tc_statement *s = otc_statement_of_tile(e, e->tile);
+  const otc_tc_expr *guard = s->values[0]->kind == OTC_TC_IF ? s->values[0]->args[0] : NULL;
+  if (!guard || otc_is_uniform(&e->lanes, guard) || !otc_holds_in_one_stretch(e, guard)) return false;
+  otc_emit(e, "offset inside = %s, outside = %s;", first, limit);
+  int scope = otc_open(e, "{");
+  const char *index = e->indices[e->lanes.index] = otc_index_at(e, s->ranges.count - 1);
+  otc_emit(e, "const offset %s = inside;", index);
+  otc_narrow_to_guard(e, index, guard, "inside", "outside");
+  otc_close(e, scope);
+  otc_emit(e, "if (inside >= outside) inside = outside = %s;", first);
+  e->assumed[guard->serial] = OTC_ALWAYS;
+  emit_row(e, "inside", "outside", true);
+  e->assumed[guard->serial] = OTC_NEVER;
   emit_row(e, first, "inside", false);
   emit_row(e, "outside", limit, false);
+  e->assumed[guard->serial] = OTC_SOMETIMES;
   return true;
 }
 

@@ -173,12 +173,9 @@ static int emit_in_vectors(otc_emitter *e, terms all, const otc_nest *loop, otc_
   return otc_open(e, "else {");
 }
 
-bool otc_emit_window_loop(otc_emitter *e, const otc_nest *loop) {
-  if (e->mapping->family != OTC_WINDOW || !is_unrolled(loop)) return false;
+static void emit_row(otc_emitter *e, const otc_nest *loop) {
   OTC_LIST(term) found = {0};
   bool has_shared_guards = false;
-  int scope = otc_open(e, "{");
-  otc_define_indices(e, OTC_P, loop->body->coordinates[OTC_P], 1, "");
   for (const otc_nest *at = loop->body; at;) {
     term t = {otc_run_from(e, at)};
     if (at->role == OTC_BODY) hoist_term(e, &t);
@@ -197,6 +194,58 @@ bool otc_emit_window_loop(otc_emitter *e, const otc_nest *loop) {
   else
     emit_guarded_terms_apart(e, all, loop);
   if (has_vectors) otc_close(e, otherwise);
+}
+
+/* Such a comparison reads no data, so it can be made outside the branches around it. */
+static bool is_affine(otc_emitter *e, const otc_tc_expr *comparison) {
+  isl_set *holds = otc_affine_condition(e->model, comparison);
+  isl_set_free(holds);
+  return holds != NULL;
+}
+
+/* Notes the comparisons of subscripts that all lanes share, and extends a conjunction of them. */
+static const char *with_shared_tests(otc_emitter *e, const otc_tc_expr *expr, const char *all, bool *seen,
+                                     bool *is_tested) {
+  if (seen[expr->serial]) return all;
+  seen[expr->serial] = true;
+  if (expr->kind == OTC_TC_CALL && expr->dtype == OTC_BOOL && expr->args[0]->dtype == OTC_INDEX &&
+      otc_is_uniform(&e->lanes, expr) && is_affine(e, expr)) {
+    is_tested[expr->serial] = true;
+    return OTC_TEXT(e, "%s & %s", all, otc_value_of(e, expr));
+  }
+  for (int i = 0; i < expr->arg_count; i++) all = with_shared_tests(e, expr->args[i], all, seen, is_tested);
+  return all;
+}
+
+/* The borders along a dynamic axis are not peeled, so the rows between them get a version without guards. */
+static void emit_inner_rows_apart(otc_emitter *e, const otc_nest *loop) {
+  bool *is_tested = OTC_NEW(&e->arena, bool, e->tc->expr_count);
+  const char *all = "1";
+  for (const otc_nest *at = loop->body; at;) {
+    term t = {otc_run_from(e, at)};
+    int scope = e->defined.count;
+    enter_term(e, &t);
+    bool *seen = OTC_NEW(&e->arena, bool, e->tc->expr_count);
+    for (e->instance = at; at->role == OTC_BODY && e->instance != t.run.end; e->instance = e->instance->next)
+      all = with_shared_tests(e, otc_statement_of(e, e->instance)->values[0], all, seen, is_tested);
+    otc_forget(e, scope);
+    at = t.run.end;
+  }
+  bool has_tests = strchr(all, 'v');
+  for (int side = !has_tests; side < 2; side++) {
+    int scope = !side ? otc_open(e, "if (%s) {", all) : otc_open(e, has_tests ? "else {" : "{");
+    for (int serial = 0; serial < e->tc->expr_count; serial++)
+      if (is_tested[serial]) e->assumed[serial] = side ? OTC_SOMETIMES : OTC_ALWAYS;
+    emit_row(e, loop);
+    otc_close(e, scope);
+  }
+}
+
+bool otc_emit_window_loop(otc_emitter *e, const otc_nest *loop) {
+  if (e->mapping->family != OTC_WINDOW || !is_unrolled(loop)) return false;
+  int scope = otc_open(e, "{");
+  otc_define_indices(e, OTC_P, loop->body->coordinates[OTC_P], 1, "");
+  (e->mapping->axes[OTC_P].dynamic ? emit_inner_rows_apart : emit_row)(e, loop);
   otc_close(e, scope);
   return true;
 }

@@ -118,13 +118,14 @@ static void combine(otc_emitter *e, const otc_tc_statement *reduction) {
 static void stage(otc_emitter *e) {
   const otc_mapping *m = e->mapping;
   int across = m->axes[OTC_R].indices[0];
+  int64_t unit = otc_is_dynamic(m, across) ? e->tc->sizes.at[across].dynamic_multiple : m->extents[across];
   for (int tile = 0; tile < m->staged_count; tile++) {
-    int64_t vector = otc_gcd(OTC_WIDEST_ACCESS / otc_dtypes[m->staged[tile]->dtype].size, m->extents[across]);
+    int64_t vector = otc_gcd(OTC_WIDEST_ACCESS / otc_dtypes[m->staged[tile]->dtype].size, unit);
     otc_lanes along_r = otc_lanes_along(e->model, across, vector);
     while (!otc_is_aligned(&along_r, m->staged[tile], vector)) vector /= 2;
     otc_tile_source from = otc_source_of_tile(e, tile);
-    otc_emit(e, "otc_stage<%" PRId64 ", %d>(tile%d, %s, (offset)%" PRId64 ", (offset)%s, (offset)%s);",
-             vector, otc_block_threads(m), tile, from.start, from.stride, from.rows, from.columns);
+    otc_emit(e, "otc_stage<%" PRId64 ", %d>(tile%d, %s, (offset)%s, (offset)%s, (offset)%s);", vector,
+             otc_block_threads(m), tile, from.start, from.stride, from.rows, from.columns);
   }
   otc_emit(e, "__syncthreads();");
 }
@@ -140,7 +141,9 @@ static const char *coordinate_of(otc_emitter *e, const otc_nest *instance, otc_a
   const otc_mapping *m = e->mapping;
   const char *const *at = instance->coordinates;
   int64_t length = m->axes[OTC_X].extent, side = m->axes[OTC_X].per_block;
-  if (axis != OTC_X || m->family != OTC_TRANSPOSE || m->gpu.vector > 1) return at[axis];
+  if (axis != OTC_X || m->family != OTC_TRANSPOSE || m->gpu.vector > 1 || m->axes[OTC_X].dynamic ||
+      m->axes[OTC_R].dynamic)
+    return at[axis];
   otc_emit(e,
            "const position turn = bx < %" PRId64 " ? (%" PRId64 " * (position)(%s) + (%s)) * %" PRId64
            " %% %d : 0;",

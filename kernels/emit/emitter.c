@@ -78,6 +78,13 @@ static product iterations_of(otc_emitter *e, const otc_axis *a, int first, int e
   return iterations;
 }
 
+static const char *divided(otc_emitter *e, const char *dividend, product divisor, bool wants_remainder) {
+  if (divisor.sizes && !otc_is_for_gpu(e->mapping))
+    return OTC_TEXT(e, "otc_%s(%s, %s)", wants_remainder ? "index_remainder" : "index_quotient", dividend,
+                    spelled(e, divisor));
+  return OTC_TEXT(e, "%s %c %s", dividend, wants_remainder ? '%' : '/', spelled(e, divisor));
+}
+
 void otc_define_indices(otc_emitter *e, otc_axis_name axis, const char *coordinate, int width,
                         const char *innermost_suffix) {
   const otc_axis *a = &e->mapping->axes[axis];
@@ -87,9 +94,8 @@ void otc_define_indices(otc_emitter *e, otc_axis_name axis, const char *coordina
     const char *text = coordinate;
     /* Unsigned division takes fewer instructions. */
     if (a->count > 1) text = OTC_TEXT(e, "(position)%s", otc_spell_operand(&e->arena, coordinate));
-    if (!innermost)
-      text = OTC_TEXT(e, "%s / %s", text, spelled(e, iterations_of(e, a, k + 1, a->count, width)));
-    if (k) text = OTC_TEXT(e, "%s %% %s", text, spelled(e, iterations_of(e, a, k, k + 1, width)));
+    if (!innermost) text = divided(e, text, iterations_of(e, a, k + 1, a->count, width), false);
+    if (k) text = divided(e, text, iterations_of(e, a, k, k + 1, width), true);
     if (innermost && width > 1) text = OTC_TEXT(e, "%d * %s", width, otc_spell_operand(&e->arena, text));
     e->indices[index] =
         OTC_TEXT(e, "%s%s", otc_index_name(&e->arena, index), innermost ? innermost_suffix : "");
@@ -127,6 +133,9 @@ void otc_define_block(otc_emitter *e, const char *block) {
 static const char *tile_extent(otc_emitter *e, otc_axis_name axis) {
   const otc_axis *a = &e->mapping->axes[axis];
   int64_t size = a->per_block * (a->extent / a->iterations);
+  if (a->dynamic)
+    return OTC_TEXT(e, "otc_min(%" PRId64 ", %s - %s)", size, e->tc->sizes.at[a->indices[0]].name,
+                    e->indices[a->indices[0]]);
   if (a->extent % size == 0) return OTC_TEXT(e, "%" PRId64, size);
   return OTC_TEXT(e, "otc_min(%" PRId64 ", %" PRId64 " - %s)", size, a->extent, e->indices[a->indices[0]]);
 }
@@ -134,10 +143,12 @@ static const char *tile_extent(otc_emitter *e, otc_axis_name axis) {
 otc_tile_source otc_source_of_tile(otc_emitter *e, int tile) {
   const otc_tc_expr *read = e->mapping->staged[tile];
   otc_lanes along_x = otc_lanes_along(e->model, otc_lane_index(e->mapping), 0);
+  const otc_tc_expr *stride = otc_dynamic_stride(&along_x, read);
   const char *offset = otc_offset_of(e, read);
   return (otc_tile_source){OTC_TEXT(e, "&%s[%s]", otc_name_of_tensor(e, read->id), offset),
                            tile_extent(e, OTC_X), tile_extent(e, OTC_R),
-                           otc_offset_progress(&along_x, read).step};
+                           stride ? otc_value_of(e, stride)
+                                  : OTC_TEXT(e, "%" PRId64, otc_offset_progress(&along_x, read).step)};
 }
 
 static void emit_stage(otc_emitter *e) {

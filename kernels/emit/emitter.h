@@ -52,6 +52,7 @@ struct otc_emitter {
   otc_lanes lanes;
   otc_verdict *assumed; /* by serial, of the conditions that are tested outside the present loop */
   const char *lane;     /* the position in a vector or strip */
+  bool is_in_stretch;   /* of a loop that a guard has divided */
   bool swaps_pairs;     /* explicit vectors hold their lanes in the order that otc_load_every_other gives */
   otc_digest guards;    /* stands for the branches that enclose the current line */
   otc_table vectors;    /* by otc_vector_key, the array that stands in for an access */
@@ -75,8 +76,7 @@ void otc_define_block(otc_emitter *e, const char *block);
 
 /* Where a staged read's tile lies. Its rows run along X, and are contiguous along R. */
 typedef struct {
-  const char *start, *rows, *columns;
-  int64_t stride;
+  const char *start, *rows, *columns, *stride;
 } otc_tile_source;
 otc_tile_source otc_source_of_tile(otc_emitter *e, int tile);
 

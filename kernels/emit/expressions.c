@@ -142,6 +142,10 @@ static otc_box box_here(const otc_emitter *e) {
 static otc_verdict verdict_here(const otc_emitter *e, const otc_tc_expr *condition) {
   if (e->assumed[condition->serial] != OTC_SOMETIMES) return e->assumed[condition->serial];
   if (e->mapping->stages) return OTC_SOMETIMES;
+  if (condition->kind == OTC_TC_CALL && condition->id == OTC_AND) {
+    otc_verdict a = verdict_here(e, condition->args[0]), b = verdict_here(e, condition->args[1]);
+    return a == OTC_NEVER || b == OTC_NEVER ? OTC_NEVER : a == b ? a : OTC_SOMETIMES;
+  }
   otc_box box = box_here(e);
   return otc_decide(e->model, &box, condition);
 }

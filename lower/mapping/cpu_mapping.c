@@ -106,11 +106,16 @@ static otc_status map_blocks(otc_survey *s, otc_mapping *m) {
   m->cpu.streams = should_stream(s, m);
   enum { MAX_COLUMNS = 1024, MIN_COLUMNS = 64, MIN_POINTS = 256, ENOUGH_ROWS = 16 };
   otc_axis *p = &m->axes[OTC_P], *x = &m->axes[OTC_X];
-  if (m->family == OTC_TRANSPOSE) return map_transpose(s, m);
   enum { SHARING_ROWS = 8, SHARED_COLUMNS = 256 };
   bool shares_terms = rows_share_terms(s, m);
+  /* A dynamic row may be too short to repay a block of its own. */
+  enum { GROUPED_ROWS = 16 };
+  bool groups_rows =
+      x->dynamic && p->extent >= ENOUGH_ROWS && (m->family == OTC_POINTWISE || m->family == OTC_WINDOW);
   int64_t depth = m->axes[OTC_R].extent, width = x->extent;
   int64_t points = otc_max_i64(BLOCK_WORK / (s->operations + 2 * (int64_t)s->accesses.count + 1), MIN_POINTS);
+  if (m->dynamic) m->cpu.serial_points = points;
+  if (m->family == OTC_TRANSPOSE) return map_transpose(s, m);
   if (m->family == OTC_ROW) {
     /* A dynamic row's tail is a whole strip, so that is short. */
     m->lanes = x->dynamic ? VECTOR
@@ -122,6 +127,7 @@ static otc_status map_blocks(otc_survey *s, otc_mapping *m) {
     int64_t most = s->reduced ? otc_clamp(8 * points / depth, MIN_COLUMNS, MAX_COLUMNS) : points;
     /* Whole rows are contiguous in memory, so with enough of them to share X stays whole for longer. */
     if (p->extent >= ENOUGH_ROWS) most = s->reduced ? otc_min_i64(8 * most, MAX_COLUMNS) : 8 * most;
+    if (groups_rows && !s->reduced) most /= GROUPED_ROWS;
     if (shares_terms) most = SHARED_COLUMNS;
     m->lanes = width = x->per_block = choose_tile(s, m, OTC_X, even_tile(x->extent, most));
     m->cpu.streams &= width % OTC_STREAMED_STRIP == 0;
@@ -132,6 +138,7 @@ static otc_status map_blocks(otc_survey *s, otc_mapping *m) {
   }
   int64_t rows = otc_clamp(points / (depth * width), 1, p->extent);
   if (shares_terms) rows = otc_min_i64(SHARING_ROWS, p->extent);
+  if (groups_rows) rows = GROUPED_ROWS;
   p->per_block = choose_tile(s, m, OTC_P, rows);
   /* A batch has all its rows' temporaries on the stack. */
   m->cpu.batched = (m->family == OTC_ROW || (shares_terms && width <= SHARED_COLUMNS)) && p->per_block > 1 &&
@@ -140,7 +147,6 @@ static otc_status map_blocks(otc_survey *s, otc_mapping *m) {
       s->reduced && m->family != OTC_WINDOW && s->largest > CACHE_BYTES && p->count && width == x->extent;
   if (!s->reduced || x->dynamic || m->axes[OTC_R].dynamic) m->cpu.prefetches = m->cpu.streams && !s->reduced;
   m->cpu.prefetches &= !m->cpu.scalar && (m->family != OTC_COLUMN || (m->unroll <= 1 && !shares_terms));
-  if (m->dynamic) m->cpu.serial_points = points;
   m->cells = s->kept_words ? depth * width : 0;
   m->rows_fit = 4 * m->cells * s->kept_words <= ROW_BYTES;
   return OTC_OK;

@@ -85,6 +85,16 @@ static otc_progress along(otc_survey *s, int index, const otc_tc_expr *access) {
   return otc_offset_progress(&lanes, access);
 }
 
+static int64_t run_along(const otc_mapping *m, int index) {
+  return otc_is_dynamic(m, index) ? FULL_RUN : otc_min_i64(m->extents[index], FULL_RUN);
+}
+
+static bool has_long_stride(otc_survey *s, int index, const otc_tc_expr *access) {
+  otc_lanes lanes = otc_lanes_along(&s->model, index, 0);
+  otc_progress stride = otc_offset_progress(&lanes, access);
+  return stride.known ? llabs(stride.step) >= FULL_RUN : otc_dynamic_stride(&lanes, access) != NULL;
+}
+
 /* A CPU would combine its lanes after a few elements of each row of a small window. */
 static bool is_side_of_window(const otc_survey *s, const otc_mapping *m, int index) {
   if (otc_is_for_gpu(m) || !(s->reduced >> index & 1) || __builtin_popcount(s->reduced) == 1 ||
@@ -109,8 +119,7 @@ static int choose_lane_index(otc_survey *s, const otc_mapping *m) {
       double weight = s->tc->tensors.at[access->id].role == OTC_TC_OUTPUT ? write_weight : 1;
       if (offset.known && llabs(offset.step) == 1) score += weight * (double)otc_bytes_touched(s, access);
     }
-    if (!is_side_of_window(s, m, index))
-      score *= (double)(otc_is_dynamic(m, index) ? FULL_RUN : otc_min_i64(m->extents[index], FULL_RUN));
+    if (!is_side_of_window(s, m, index)) score *= (double)run_along(m, index);
     if (score > best_score) best_score = score, best = index;
   }
   return best;
@@ -121,16 +130,15 @@ static int choose_lane_index(otc_survey *s, const otc_mapping *m) {
 static int find_staged_reads(otc_survey *s, otc_mapping *m, int lane_index) {
   int cross = -1;
   if (s->options->shared_memory == OTC_OFF || s->reduced || lane_index < 0 ||
-      m->extents[lane_index] < FULL_RUN || otc_is_dynamic(m, lane_index))
+      run_along(m, lane_index) < FULL_RUN)
     return cross;
   for (int i = 0; i < s->accesses.count && m->staged_count < OTC_MAX_STAGED; i++) {
     const otc_tc_expr *read = s->accesses.at[i];
     if (!s->unguarded[read->serial] || 4 * otc_bytes_touched(s, read) < s->largest) continue;
-    otc_progress stride = along(s, lane_index, read);
-    for (int index = 0; stride.known && llabs(stride.step) >= FULL_RUN && index < m->index_count; index++) {
+    if (!has_long_stride(s, lane_index, read)) continue;
+    for (int index = 0; index < m->index_count; index++) {
       otc_progress run = along(s, index, read);
-      if (!run.known || run.step != 1 || m->extents[index] < FULL_RUN || otc_is_dynamic(m, index) ||
-          (cross >= 0 && index != cross))
+      if (!run.known || run.step != 1 || run_along(m, index) < FULL_RUN || (cross >= 0 && index != cross))
         continue;
       cross = index;
       m->staged[m->staged_count++] = read;

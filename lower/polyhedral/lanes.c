@@ -200,6 +200,20 @@ otc_progress otc_offset_progress(const otc_lanes *lanes, expr access) {
   return (otc_progress){true, step};
 }
 
+static expr size_of_step(const otc_lanes *lanes, expr e) {
+  if ((is_call(e, OTC_ADD) || is_call(e, OTC_SUB)) && otc_is_uniform(lanes, e->args[1]))
+    return size_of_step(lanes, e->args[0]);
+  if (is_call(e, OTC_ADD) && otc_is_uniform(lanes, e->args[0])) return size_of_step(lanes, e->args[1]);
+  if (!is_call(e, OTC_MUL) || e->args[0]->kind != OTC_TC_SIZE) return NULL;
+  otc_progress other = otc_progress_of(lanes, e->args[1]);
+  return other.known && other.step == 1 ? e->args[0] : NULL;
+}
+
+expr otc_dynamic_stride(const otc_lanes *lanes, expr access) {
+  bool is_flat = access->arg_count == 1;
+  return is_flat && !otc_offset_progress(lanes, access).known ? size_of_step(lanes, access->args[0]) : NULL;
+}
+
 bool otc_is_aligned(const otc_lanes *lanes, expr access, int64_t unit) {
   otc_polyhedral_model *model = lanes->model;
   if (unit == 1 || !access->arg_count) return true;
