@@ -73,9 +73,19 @@ static __isl_give isl_pw_aff *on_context(const analysis *a, int64_t number) {
   return isl_pw_aff_val_on_domain(isl_set_copy(a->context), isl_val_int_from_si(a->model->isl, number));
 }
 
-/* Where a guard leaves a tile nothing to read, both bounds are 0. */
-static __isl_give isl_pw_aff *completed(const analysis *a, __isl_take isl_pw_aff *bound) {
-  bound = isl_pw_aff_union_add(isl_pw_aff_project_domain_on_params(bound), on_context(a, 0));
+/* Where a guard leaves a tile nothing to read, both bounds take this value. A start without cases keeps
+ * branches out of the subscripts. */
+static __isl_give isl_pw_aff *start_of_empty_tile(const analysis *a, __isl_keep isl_pw_aff *least) {
+  if (isl_pw_aff_n_piece(least) != 1) return on_context(a, 0);
+  isl_pw_aff *everywhere =
+      isl_pw_aff_gist_params(isl_pw_aff_copy(least), isl_pw_aff_params(isl_pw_aff_copy(least)));
+  return isl_pw_aff_union_add(everywhere, on_context(a, 0));
+}
+
+static __isl_give isl_pw_aff *completed(const analysis *a, __isl_take isl_pw_aff *bound,
+                                        __isl_take isl_pw_aff *otherwise) {
+  otherwise = isl_pw_aff_subtract_domain(otherwise, isl_pw_aff_domain(isl_pw_aff_copy(bound)));
+  bound = isl_pw_aff_union_add(bound, otherwise);
   return isl_pw_aff_coalesce(isl_pw_aff_gist_params(bound, isl_set_copy(a->context)));
 }
 
@@ -88,9 +98,12 @@ static box hull_of(const analysis *a, __isl_keep isl_set *elements, int64_t last
       least = isl_pw_aff_scale_val(
           isl_pw_aff_floor(isl_pw_aff_scale_down_val(least, isl_val_int_from_si(isl, last_alignment))),
           isl_val_int_from_si(isl, last_alignment));
-    b.begin[axis] = completed(a, least);
-    b.end[axis] = completed(
-        a, isl_pw_aff_add_constant_val(isl_set_dim_max(isl_set_copy(elements), axis), isl_val_one(isl)));
+    least = isl_pw_aff_coalesce(isl_pw_aff_project_domain_on_params(least));
+    isl_pw_aff *limit =
+        isl_pw_aff_add_constant_val(isl_set_dim_max(isl_set_copy(elements), axis), isl_val_one(isl));
+    isl_pw_aff *empty = start_of_empty_tile(a, least);
+    b.begin[axis] = completed(a, least, isl_pw_aff_copy(empty));
+    b.end[axis] = completed(a, isl_pw_aff_project_domain_on_params(limit), empty);
     isl_pw_aff *length = isl_pw_aff_sub(isl_pw_aff_copy(b.end[axis]), isl_pw_aff_copy(b.begin[axis]));
     isl_val *most = isl_pw_aff_max_val(isl_pw_aff_intersect_params(length, isl_set_copy(a->context)));
     b.most[axis] = isl_val_is_int(most) == isl_bool_true ? otc_max_i64(isl_val_get_num_si(most), 1) : 0;

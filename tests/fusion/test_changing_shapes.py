@@ -97,6 +97,58 @@ CASES = {
             *[(f32(n, 40, 24),) for n in (2, 3, 1, 7)],
         ),
     ),
+    "a_transpose_of_any_size": (
+        2,
+        Program(
+            """g (float[2,R,C] x) => (float[2,C,R] y) {
+              t = Transpose<perm = [0, 2, 1]>(x)
+              y = Abs(t)
+            }""",
+            *[(f32(2, r, c),) for r, c in ((40, 24), (33, 65), (2, 3), (130, 17), (17, 2100))],
+        ),
+    ),
+    **{
+        f"{mode}_padding": (
+            2,
+            Program(
+                f"""g (float[3,H,W] x) => (float[3,?,?] y) <int64[6] pads = {{0, 2, 1, 0, 1, 3}}> {{
+                  y = Pad<mode = "{mode}">(x, pads)
+                }}""",
+                *[(f32(3, h, w),) for h, w in ((20, 41), (4, 5), (37, 7), (5, 5003))],
+            ),
+        )
+        for mode in ("constant", "edge", "reflect", "wrap")
+    },
+    "parts_of_any_length": (
+        2,
+        Program(
+            """g (float[19,A] a, float[19,B] b, float[19,C] c) => (float[19,?] y) {
+              joined = Concat<axis = 1>(a, b, c)
+              y = Tanh(joined)
+            }""",
+            *[
+                tuple(f32(19, length) for length in lengths)
+                for lengths in ((21, 35, 9), (2, 3, 101), (2001, 5, 17))
+            ],
+        ),
+    ),
+    "short_rows_of_any_number": (
+        2,
+        Program(
+            """g (float[A,B,C,8] x, float[A,1,C,1] w) => (float[A,B,C,8] y) { y = Mul(x, w) }""",
+            *[
+                (f32(a, b, c, 8), f32(a, 1, c, 1))
+                for a, b, c in ((3, 5, 7), (2, 49, 3), (11, 7, 49), (2, 3, 1001))
+            ],
+        ),
+    ),
+    "blocks_of_any_image": (
+        2,
+        Program(
+            """g (float[1,3,H,W] x) => (float[1,12,?,?] y) { y = SpaceToDepth<blocksize = 2>(x) }""",
+            *[(f32(1, 3, h, w),) for h, w in ((20, 44), (6, 4), (14, 130))],
+        ),
+    ),
     "offsets_that_are_given": (
         2,
         Program(
