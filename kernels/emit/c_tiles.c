@@ -46,25 +46,52 @@ static void emit_row(otc_emitter *e, const char *begin, const char *end, bool is
   otc_close(e, scope);
 }
 
-/* The ends of a padded row get their own loops, since guarded reads of bytes have no vectors. */
-static bool emit_padded_row(otc_emitter *e, const char *first, const char *limit) {
+static void emit_row_in_parts(otc_emitter *e, const char *first, const char *limit, int depth);
+
+static void emit_part_of_row(otc_emitter *e, const otc_tc_expr *guard, otc_verdict verdict, const char *first,
+                             const char *limit, int depth) {
+  e->assumed[guard->serial] = verdict;
+  otc_hoist_from_statement(e, otc_statement_of_tile(e, e->tile));
+  emit_row_in_parts(e, first, limit, depth + 1);
+  e->assumed[guard->serial] = OTC_SOMETIMES;
+}
+
+/* Padding and the parts of a concat get their own loops, since guarded reads have slow vectors or none. */
+static void emit_row_in_parts(otc_emitter *e, const char *first, const char *limit, int depth) {
+  enum { MOST_GUARDS = 6 };
   const otc_tc_statement *s = otc_statement_of_tile(e, e->tile);
-  const otc_tc_expr *guard = s->values[0]->kind == OTC_TC_IF ? s->values[0]->args[0] : NULL;
-  if (!guard || otc_is_uniform(&e->lanes, guard) || !otc_holds_in_one_stretch(e, guard)) return false;
-  otc_emit(e, "offset inside = %s, outside = %s;", first, limit);
+  const otc_tc_expr *value = otc_resolved(e, s->values[0]);
+  if (value->kind != OTC_TC_IF || depth == MOST_GUARDS || !otc_holds_in_one_stretch(e, value->args[0])) {
+    emit_row(e, first, limit, !depth || !otc_is_uniform(&e->lanes, value));
+    return;
+  }
+  const otc_tc_expr *guard = value->args[0];
+  if (otc_is_uniform(&e->lanes, guard)) {
+    const char *holds = otc_value_of(e, guard);
+    for (int side = 0; side < 2; side++) {
+      int scope = side ? otc_open(e, "else {") : otc_open(e, "if (%s) {", holds);
+      emit_part_of_row(e, guard, side ? OTC_NEVER : OTC_ALWAYS, first, limit, depth);
+      otc_close(e, scope);
+    }
+    return;
+  }
+  const char *from = OTC_TEXT(e, "from%d", depth), *to = OTC_TEXT(e, "to%d", depth);
+  otc_emit(e, "offset %s = %s, %s = %s;", from, first, to, limit);
   int scope = otc_open(e, "{");
   const char *index = e->indices[e->lanes.index] = otc_index_at(e, s->ranges.count - 1);
-  otc_emit(e, "const offset %s = inside;", index);
-  otc_narrow_to_guard(e, index, guard, "inside", "outside");
+  otc_emit(e, "const offset %s = %s;", index, from);
+  otc_narrow_to_guard(e, index, guard, from, to);
   otc_close(e, scope);
-  otc_emit(e, "if (inside >= outside) inside = outside = %s;", first);
-  e->assumed[guard->serial] = OTC_ALWAYS;
-  emit_row(e, "inside", "outside", true);
-  e->assumed[guard->serial] = OTC_NEVER;
-  emit_row(e, first, "inside", false);
-  emit_row(e, "outside", limit, false);
-  e->assumed[guard->serial] = OTC_SOMETIMES;
-  return true;
+  scope = otc_open(e, "if (%s < %s) {", from, to);
+  emit_part_of_row(e, guard, OTC_ALWAYS, from, to, depth);
+  otc_close(e, scope);
+  otc_emit(e, "else %s = %s = %s;", from, to, first);
+  const char *begin = OTC_TEXT(e, "begin%d", depth), *end = OTC_TEXT(e, "end%d", depth);
+  scope = otc_open(e, "for (int after = 0; after < 2; after++) {");
+  otc_emit(e, "const offset %s = after ? %s : %s, %s = after ? %s : %s;", begin, to, first, end, limit, from);
+  otc_emit(e, "if (%s >= %s) continue;", begin, end);
+  emit_part_of_row(e, guard, OTC_NEVER, begin, end, depth);
+  otc_close(e, scope);
 }
 
 static void elementwise(otc_emitter *e) {
@@ -74,7 +101,7 @@ static void elementwise(otc_emitter *e) {
   const char *begin = otc_spell_operand(&e->arena, e->tile->along[last].begin),
              *end = otc_spell_operand(&e->arena, e->tile->along[last].end);
   int row = otc_open(e, "{");
-  if (!emit_padded_row(e, begin, end)) emit_row(e, begin, end, true);
+  emit_row_in_parts(e, begin, end, 0);
   otc_close(e, row);
   close_loops(e, last, scope);
   otc_forget(e, scope);
