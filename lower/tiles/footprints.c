@@ -73,37 +73,60 @@ static __isl_give isl_pw_aff *on_context(const analysis *a, int64_t number) {
   return isl_pw_aff_val_on_domain(isl_set_copy(a->context), isl_val_int_from_si(a->model->isl, number));
 }
 
-/* Where a guard leaves a tile nothing to read, both bounds take this value. A start without cases keeps
- * branches out of the subscripts. */
-static __isl_give isl_pw_aff *start_of_empty_tile(const analysis *a, __isl_keep isl_pw_aff *least) {
-  if (isl_pw_aff_n_piece(least) != 1) return on_context(a, 0);
-  isl_pw_aff *everywhere =
-      isl_pw_aff_gist_params(isl_pw_aff_copy(least), isl_pw_aff_params(isl_pw_aff_copy(least)));
-  return isl_pw_aff_union_add(everywhere, on_context(a, 0));
+static isl_stat take_formula(__isl_take isl_set *domain, __isl_take isl_aff *formula, void *out) {
+  isl_set_free(domain);
+  *(isl_aff **)out = formula;
+  return isl_stat_ok;
 }
 
+/* The bound for all parameters if it has one case, and else NULL. */
+static __isl_give isl_pw_aff *only_case(const analysis *a, __isl_keep isl_pw_aff *bound) {
+  isl_aff *formula = NULL;
+  if (isl_pw_aff_n_piece(bound) != 1) return NULL;
+  isl_pw_aff_foreach_piece(bound, take_formula, &formula);
+  if (isl_aff_dim(formula, isl_dim_div) > 0) formula = isl_aff_gist_params(formula, isl_set_copy(a->context));
+  return isl_pw_aff_from_aff(formula);
+}
+
+/* Extends a bound to the blocks that a guard leaves nothing to read. `empty` is NULL if there are none. */
 static __isl_give isl_pw_aff *completed(const analysis *a, __isl_take isl_pw_aff *bound,
-                                        __isl_take isl_pw_aff *otherwise) {
-  otherwise = isl_pw_aff_subtract_domain(otherwise, isl_pw_aff_domain(isl_pw_aff_copy(bound)));
-  bound = isl_pw_aff_union_add(bound, otherwise);
+                                        __isl_keep isl_pw_aff *empty) {
+  isl_pw_aff *plain = empty ? NULL : only_case(a, bound);
+  if (plain) {
+    isl_pw_aff_free(bound);
+    return plain;
+  }
+  if (empty)
+    bound = isl_pw_aff_union_add(
+        isl_pw_aff_subtract_domain(isl_pw_aff_copy(empty), isl_pw_aff_domain(isl_pw_aff_copy(bound))), bound);
   return isl_pw_aff_coalesce(isl_pw_aff_gist_params(bound, isl_set_copy(a->context)));
+}
+
+static __isl_give isl_pw_aff *of_parameters(__isl_take isl_pw_aff *bound) {
+  return isl_pw_aff_coalesce(isl_pw_aff_project_domain_on_params(bound));
 }
 
 static box hull_of(const analysis *a, __isl_keep isl_set *elements, int64_t last_alignment) {
   box b = {(int)otc_max_i64(isl_set_dim(elements, isl_dim_set), 0)};
   isl_ctx *isl = a->model->isl;
+  isl_set *busy = isl_set_params(isl_set_copy(elements));
+  bool may_be_empty = isl_set_is_subset(a->context, busy) != isl_bool_true;
+  isl_set_free(busy);
   for (int axis = 0; axis < b.rank; axis++) {
     isl_pw_aff *least = isl_set_dim_min(isl_set_copy(elements), axis);
     if (axis == b.rank - 1 && last_alignment > 1)
       least = isl_pw_aff_scale_val(
           isl_pw_aff_floor(isl_pw_aff_scale_down_val(least, isl_val_int_from_si(isl, last_alignment))),
           isl_val_int_from_si(isl, last_alignment));
-    least = isl_pw_aff_coalesce(isl_pw_aff_project_domain_on_params(least));
+    least = of_parameters(least);
     isl_pw_aff *limit =
         isl_pw_aff_add_constant_val(isl_set_dim_max(isl_set_copy(elements), axis), isl_val_one(isl));
-    isl_pw_aff *empty = start_of_empty_tile(a, least);
-    b.begin[axis] = completed(a, least, isl_pw_aff_copy(empty));
-    b.end[axis] = completed(a, isl_pw_aff_project_domain_on_params(limit), empty);
+    /* An empty tile begins like the others if it can, which keeps branches out of the subscripts. */
+    isl_pw_aff *empty = may_be_empty ? only_case(a, least) : NULL;
+    if (may_be_empty && !empty) empty = on_context(a, 0);
+    b.begin[axis] = completed(a, least, empty);
+    b.end[axis] = completed(a, of_parameters(limit), empty);
+    isl_pw_aff_free(empty);
     isl_pw_aff *length = isl_pw_aff_sub(isl_pw_aff_copy(b.end[axis]), isl_pw_aff_copy(b.begin[axis]));
     isl_val *most = isl_pw_aff_max_val(isl_pw_aff_intersect_params(length, isl_set_copy(a->context)));
     b.most[axis] = isl_val_is_int(most) == isl_bool_true ? otc_max_i64(isl_val_get_num_si(most), 1) : 0;
