@@ -40,6 +40,7 @@ static const char *const gcc_flags[] = {
     "-fno-tree-loop-distribute-patterns", /* a string instruction is slow to zero a few vectors */
 #ifdef __x86_64__
     "-mno-avx256-split-unaligned-store",
+    "-falign-loops=32", /* a short loop across such a boundary takes half as long again */
 #endif
 };
 

@@ -175,6 +175,8 @@ static int emit_in_vectors(otc_emitter *e, terms all, const otc_nest *loop, otc_
 
 static void emit_row(otc_emitter *e, const otc_nest *loop) {
   OTC_LIST(term) found = {0};
+  bool has_bytes = otc_dtypes[otc_statement_of(e, loop->body)->targets[0]->dtype].size == 1;
+  bool is_whole = loop->last && loop->body->role == OTC_INIT;
   bool has_shared_guards = false;
   for (const otc_nest *at = loop->body; at;) {
     term t = {otc_run_from(e, at)};
@@ -184,8 +186,6 @@ static void emit_row(otc_emitter *e, const otc_nest *loop) {
     at = t.run.end;
   }
   terms all = {found.at, OTC_END(found)};
-  bool has_bytes = otc_dtypes[otc_statement_of(e, loop->body)->targets[0]->dtype].size == 1;
-  bool is_whole = loop->last && loop->body->role == OTC_INIT;
   otc_vector_use use = is_whole && e->mapping->cpu.has_vectors ? vector_use_of(e, all) : OTC_LACKS_VECTORS;
   bool has_vectors = use >= OTC_GAINS_BY_VECTORS;
   int otherwise = has_vectors ? emit_in_vectors(e, all, loop, use) : 0;
@@ -221,7 +221,8 @@ static const char *with_shared_tests(otc_emitter *e, const otc_tc_expr *expr, co
 static void emit_inner_rows_apart(otc_emitter *e, const otc_nest *loop) {
   bool *is_tested = OTC_NEW(&e->arena, bool, e->tc->expr_count);
   const char *all = "1";
-  for (const otc_nest *at = loop->body; at;) {
+  const otc_nest *at = loop->body;
+  do {
     term t = {otc_run_from(e, at)};
     int scope = e->defined.count;
     enter_term(e, &t);
@@ -230,7 +231,7 @@ static void emit_inner_rows_apart(otc_emitter *e, const otc_nest *loop) {
       all = with_shared_tests(e, otc_statement_of(e, e->instance)->values[0], all, seen, is_tested);
     otc_forget(e, scope);
     at = t.run.end;
-  }
+  } while (at);
   bool has_tests = strchr(all, 'v');
   for (int side = !has_tests; side < 2; side++) {
     int scope = !side ? otc_open(e, "if (%s) {", all) : otc_open(e, has_tests ? "else {" : "{");
