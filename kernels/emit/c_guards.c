@@ -86,6 +86,7 @@ static void find_stretch(otc_emitter *e, const otc_nest *loop, const otc_tc_expr
   otc_close(e, scope);
 }
 
+/* The loop must not be empty: reads that the guard protects may move before it. */
 static void emit_assuming(otc_emitter *e, const otc_nest *loop, const otc_tc_expr *guard,
                           otc_verdict verdict) {
   bool was_in_stretch = e->is_in_stretch;
@@ -108,14 +109,17 @@ bool otc_split_at_guard(otc_emitter *e, const otc_nest *loop) {
   if (!guard) return false;
   const char *from, *to;
   find_stretch(e, loop, guard, &from, &to);
-  otc_emit(e, "if (%s >= %s) %s = %s = %s;", from, to, from, to, loop->start);
+  int scope = otc_open(e, "if (%s < %s) {", from, to);
   otc_nest inside = between(e, *loop, from, to);
   emit_assuming(e, &inside, guard, OTC_ALWAYS);
+  otc_close(e, scope);
+  otc_emit(e, "else %s = %s = %s;", from, to, loop->start);
   int number = e->variable_count++;
   const char *begin = OTC_TEXT(e, "from%d", number), *end = OTC_TEXT(e, "to%d", number);
   int sides = otc_open(e, "for (int after = 0; after < 2; after++) {");
   otc_emit(e, "const offset %s = after ? %s : %s, %s = after ? (%s) + 1 : %s;", begin, to, loop->start, end,
            loop->last, from);
+  otc_emit(e, "if (%s >= %s) continue;", begin, end);
   otc_nest outside = between(e, *loop, begin, end);
   emit_assuming(e, &outside, guard, OTC_NEVER);
   otc_close(e, sides);
@@ -129,7 +133,8 @@ bool otc_version_by_guard(otc_emitter *e, const otc_nest *loop) {
   find_stretch(e, loop, guard, &from, &to);
   for (int side = 0; side < 2; side++) {
     int scope = side ? otc_open(e, "else {")
-                     : otc_open(e, "if (%s == %s && %s > %s) {", from, loop->start, to, loop->last);
+                     : otc_open(e, "if (%s < %s && %s == %s && %s > %s) {", from, to, from, loop->start, to,
+                                loop->last);
     emit_assuming(e, loop, guard, side ? OTC_SOMETIMES : OTC_ALWAYS);
     otc_close(e, scope);
   }

@@ -1,6 +1,7 @@
 /* Bytes are held in lanes of 32 bits, bools as masks, float16 as floats, and 64-bit integers as two words. */
 #include "kernels/emit/c_vectors.h"
 
+#include "kernels/emit/tiles.h"
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -82,8 +83,11 @@ static bool can_convert(otc_dtype from, otc_dtype to) {
 }
 
 static bool has_step(const otc_emitter *e, const otc_tc_expr *access, int step) {
-  otc_progress offset = otc_offset_progress(&e->lanes, access);
-  return offset.known && offset.step == step && (e->tile || !otc_is_temporary(e, access->id));
+  bool is_temporary = otc_is_temporary(e, access->id);
+  if (is_temporary && !e->tile) return false;
+  otc_progress offset =
+      is_temporary ? otc_progress_in_tile(e, access) : otc_offset_progress(&e->lanes, access);
+  return offset.known && offset.step == step;
 }
 
 /* A window's loop has only whole vectors, and holds each temporary in one. */

@@ -203,7 +203,7 @@ static bool is_affine(otc_emitter *e, const otc_tc_expr *comparison) {
   return holds != NULL;
 }
 
-/* Notes the comparisons of subscripts that all lanes share, and extends a conjunction of them. */
+/* Notes the comparisons of subscripts that all lanes share, and extends their conjunction, at first NULL. */
 static const char *with_shared_tests(otc_emitter *e, const otc_tc_expr *expr, const char *all, bool *seen,
                                      bool *is_tested) {
   if (seen[expr->serial]) return all;
@@ -211,7 +211,7 @@ static const char *with_shared_tests(otc_emitter *e, const otc_tc_expr *expr, co
   if (expr->kind == OTC_TC_CALL && expr->dtype == OTC_BOOL && expr->args[0]->dtype == OTC_INDEX &&
       otc_is_uniform(&e->lanes, expr) && is_affine(e, expr)) {
     is_tested[expr->serial] = true;
-    return OTC_TEXT(e, "%s & %s", all, otc_value_of(e, expr));
+    return all ? OTC_TEXT(e, "%s & %s", all, otc_value_of(e, expr)) : otc_value_of(e, expr);
   }
   for (int i = 0; i < expr->arg_count; i++) all = with_shared_tests(e, expr->args[i], all, seen, is_tested);
   return all;
@@ -220,7 +220,7 @@ static const char *with_shared_tests(otc_emitter *e, const otc_tc_expr *expr, co
 /* The borders along a dynamic axis are not peeled, so the rows between them get a version without guards. */
 static void emit_inner_rows_apart(otc_emitter *e, const otc_nest *loop) {
   bool *is_tested = OTC_NEW(&e->arena, bool, e->tc->expr_count);
-  const char *all = "1";
+  const char *all = NULL;
   const otc_nest *at = loop->body;
   do {
     term t = {otc_run_from(e, at)};
@@ -232,9 +232,8 @@ static void emit_inner_rows_apart(otc_emitter *e, const otc_nest *loop) {
     otc_forget(e, scope);
     at = t.run.end;
   } while (at);
-  bool has_tests = strchr(all, 'v');
-  for (int side = !has_tests; side < 2; side++) {
-    int scope = !side ? otc_open(e, "if (%s) {", all) : otc_open(e, has_tests ? "else {" : "{");
+  for (int side = !all; side < 2; side++) {
+    int scope = !side ? otc_open(e, "if (%s) {", all) : otc_open(e, all ? "else {" : "{");
     for (int serial = 0; serial < e->tc->expr_count; serial++)
       if (is_tested[serial]) e->assumed[serial] = side ? OTC_SOMETIMES : OTC_ALWAYS;
     emit_row(e, loop);

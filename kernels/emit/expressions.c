@@ -190,18 +190,9 @@ static const char *read(otc_emitter *e, const otc_tc_expr *access) {
   return otc_spell_load(&e->arena, access->dtype, element);
 }
 
-/* Without the parts of a conjunction that are assumed. */
-static const otc_tc_expr *remaining_condition(const otc_emitter *e, const otc_tc_expr *condition) {
-  for (int i = 0; condition->kind == OTC_TC_CALL && condition->id == OTC_AND && i < 2; i++)
-    if (e->assumed[remaining_condition(e, condition->args[i])->serial] == OTC_ALWAYS)
-      return remaining_condition(e, condition->args[1 - i]);
-  return condition;
-}
-
 const otc_tc_expr *otc_resolved(const otc_emitter *e, const otc_tc_expr *expr) {
-  if (e->tile) expr = remaining_condition(e, expr);
   while (expr->kind == OTC_TC_IF) {
-    otc_verdict verdict = verdict_here(e, e->tile ? remaining_condition(e, expr->args[0]) : expr->args[0]);
+    otc_verdict verdict = verdict_here(e, expr->args[0]);
     if (verdict == OTC_SOMETIMES) break;
     expr = expr->args[verdict == OTC_ALWAYS ? 1 : 2];
   }

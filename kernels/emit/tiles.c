@@ -28,9 +28,22 @@ static const char *less(otc_emitter *e, const char *a, const char *b) {
              : OTC_TEXT(e, "%s - %s", otc_spell_operand(&e->arena, a), otc_spell_operand(&e->arena, b));
 }
 
+static const otc_tile *tile_holding(const otc_emitter *e, const otc_tc_expr *access) {
+  return access == otc_statement_of_tile(e, e->tile)->targets[0] ? e->tile : otc_source_tile(e->tile, access);
+}
+
+otc_progress otc_progress_in_tile(const otc_emitter *e, const otc_tc_expr *access) {
+  otc_progress offset = {true, 0};
+  for (int axis = 0; axis < access->arg_count; axis++) {
+    otc_progress subscript = otc_progress_of(&e->lanes, access->args[axis]);
+    offset.known &= subscript.known;
+    offset.step += subscript.step * otc_pitch_of(e, tile_holding(e, access), axis);
+  }
+  return offset;
+}
+
 const char *otc_tile_element(otc_emitter *e, const otc_tc_expr *access) {
-  const otc_tile *tile =
-      access == otc_statement_of_tile(e, e->tile)->targets[0] ? e->tile : otc_source_tile(e->tile, access);
+  const otc_tile *tile = tile_holding(e, access);
   const char *offset = NULL;
   for (int axis = 0; axis < access->arg_count; axis++) {
     const char *within = tile->along[axis].most == 1

@@ -42,6 +42,8 @@ void otc_go_to_origin(otc_emitter *e);
 const char *otc_name_of_tile(otc_emitter *e, const otc_tile *tile);
 /* Of the statement's own target, or of what it reads. */
 const char *otc_tile_element(otc_emitter *e, const otc_tc_expr *access);
+/* Of that element from lane to lane. A tile's pitches are not its tensor's. */
+otc_progress otc_progress_in_tile(const otc_emitter *e, const otc_tc_expr *access);
 /* In elements, between neighbours along an axis. */
 int64_t otc_pitch_of(const otc_emitter *e, const otc_tile *tile, int axis);
 

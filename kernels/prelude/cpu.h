@@ -38,7 +38,7 @@ OTC_INLINE int64 otc_checked(int64 index, int64 extent, int32 *fault) {
 }
 
 /* A compiler moves the reciprocal out of a loop, where a division would take longer than a short row. It is
- * exact below 2^51, since n + 0.5 is farther from a multiple of d than two roundings can move it. */
+ * exact for 0 <= n < 2^51, since n + 0.5 is farther from a multiple of d than two roundings can move it. */
 OTC_INLINE uint64 otc_index_quotient(int64 n, int64 d) {
   return (int64)(((double)n + 0.5) * (1.0 / (double)d));
 }

@@ -113,6 +113,12 @@ def sums_of_bytes(g, dtype):
     known(g, [y], x.sum(2, np.int32))
 
 
+def one_column(g):
+    """The product's tile has room for a whole panel of columns, so its rows are not adjacent."""
+    a, b = (g.rng.integers(-3, 4, shape).astype(np.float16) for shape in [(300, 64), (64, 1)])
+    known(g, [g("MatMul", g.feed(a), g.store(b))], a @ b)
+
+
 def few_filters(g):
     g.outputs = [g("Relu", g("Conv", g.input(2, 19, 9, 131), g.weight(3, 19, 1, 1), g.weight(3)))]
 
@@ -157,6 +163,7 @@ CASES = {
     "ties-to-bytes": (ties_to_bytes, "otc_nearest_integers"),
     "sums-of-uint8": (functools.partial(sums_of_bytes, dtype=np.uint8), "otc_add_bytes"),
     "sums-of-int8": (functools.partial(sums_of_bytes, dtype=np.int8), "otc_add_bytes"),
+    "one-column": (one_column, "product_"),
     "few-filters": (few_filters, "product_"),
     "strided-filters": (strided_filters, "product_"),
     "transposed-bytes": (transposed_bytes, "otc_stage_bytes"),

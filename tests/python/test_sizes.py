@@ -73,3 +73,18 @@ def test_a_comprehension_keeps_its_kernel_when_sizes_change(tmp_path):
         expected = (padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]) / shape[1]
         assert_allclose(session.run(None, {"X": x})[0], expected, rtol=1e-5)
     assert session.kernels_compiled == 1
+
+
+def test_padding_reads_nothing_beside_its_operand():
+    model = parse_model("""g (float[9,W] table, int64[N] ids) => (float[?,?] y) {
+      pads = Constant<value_ints = [3, 1, 3, 2]>()
+      rows = Gather(table, ids)
+      y = Pad(rows, pads)
+    }""")
+    table = np.arange(360, dtype=np.float32).reshape(9, 40)
+    ids = np.full(256, 1000)  # out of range, so that reading a neighbour is an error
+    start = 64 - ids.ctypes.data % 64 // 8  # aligned, so that it is read in place
+    ids = ids[start : start + 20]
+    ids[:] = np.arange(20) % 9
+    (y,) = onnx_tc.Session(model.SerializeToString(), "cpu").run(None, {"table": table, "ids": ids})
+    assert np.array_equal(y, np.pad(table[ids], ((3, 3), (1, 2))))
