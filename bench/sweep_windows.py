@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sweep_case import RANDOM, Fed, Graph, between, case, f32, ids, op, u8, w, x
+from sweep_case import RANDOM, Fed, Graph, between, case, f32, ids, nodes, op, u8, w, x
 
 
 def conv(shape: list[int], filters: int, *kernel: int, group: int = 1, s: int = 1, d: int = 1) -> Graph:
@@ -11,6 +11,22 @@ def conv(shape: list[int], filters: int, *kernel: int, group: int = 1, s: int = 
     weights, pads = w(filters, shape[1] // group, *kernel), [d * (k - 1) // 2 for k in kernel] * 2
     strides, dilations = [s] * len(kernel), [d] * len(kernel)
     return op(x(*shape), weights, w(filters), group=group, strides=strides, dilations=dilations, pads=pads)
+
+
+def in_cnn(shape: list[int], text: str, *operands: Any, channels_after: int = 0) -> Graph:
+    """`text` computes b from a. A 1×1 conv before it, and one after it if it has `channels_after`, give it
+    the layouts that it meets in a network."""
+    image, first = x(shape[0], 32, *shape[2:]), w(shape[1], 32, 1, 1)
+    if not channels_after:
+        return nodes(f"a = Conv(x0, x1) {text} y0 = Identity(b)", image, first, *operands)
+    last = f"y0 = Conv(b, x{2 + len(operands)})"
+    return nodes(f"a = Conv(x0, x1) {text} {last}", image, first, *operands, w(32, channels_after, 1, 1))
+
+
+def inner_conv(shape: list[int], filters: int, k: int, group: int = 1, d: int = 1) -> Graph:
+    text = f"b = Conv<group={group}, dilations={[d, d]}, pads={[d * (k // 2)] * 4}>(a, x2)"
+    weights = w(filters, shape[1] // group, k, k)
+    return in_cnn(shape, text, weights, channels_after=filters if filters >= 16 else 0)
 
 
 def upconv(shape: list[int], filters: int, *kernel: int, group: int = 1, s: int = 2, d: int = 1) -> Graph:
@@ -67,6 +83,7 @@ def deform(h: int, c: int, v: int) -> Graph:
 
 ALIGNED = {"coordinate_transformation_mode": "align_corners"}
 TORCH_NEAREST = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+PIXEL_SHUFFLE = 'b = DepthToSpace<blocksize=2, mode="CRD">(a)'
 TALL = 1e-3  # the tolerance where ONNX Runtime rounds positions in the thousands to float32
 MAPS = (56, 64, 56), (14, 512, 14)
 
@@ -93,6 +110,12 @@ ROWS = [
     case("Conv/kx1-on-width-1", lambda t, c: conv([1, c, t, 1], 2 * c, 5, 1), (256, 128), (512, 256)),
     case("Conv/1x7", lambda h: conv([1, 128, h, 17], 128, 1, 7), 17),
     case("Conv/3d", lambda t, c: conv([1, c, t, 28, 28], c, 3, 3, 3), (4, 32)),
+    case("Conv/head-of-cnn", lambda h, c, m, k: inner_conv([1, c, h, 128], m, k), (64, 64, 3, 3),
+         (128, 32, 1, 3), (64, 32, 3, 9)),
+    case("Conv/depthwise-in-cnn", lambda h, k, d: inner_conv([1, 256, h, 28], 256, k, 256, d), (33, 3, 6),
+         (14, 13, 1)),
+    case("Conv/dilated-in-cnn", lambda h, c, g, d: inner_conv([1, c, h, 33], c, 3, g, d), (65, 32, 1, 4),
+         (65, 128, 8, 6)),
     case("ms.FusedConv", lambda h, c, v: op(x(1, c, h, v), w(c, c, 3, 3), w(c), pads=[1] * 4,
          activation="Relu"), (56, 64, 56), (14, 256, 14)),
     case("ConvTranspose/2x2", lambda h, c, m: upconv([1, c, h, 64], m, 2, 2), (32, 128, 64), (160, 24, 1)),
@@ -158,6 +181,7 @@ ROWS = [
     case("DepthToSpace", lambda h, c, k: op(x(1, c, h, 64), blocksize=k, mode="CRD"),
          (64, 64, 2), (64, 48, 4)),
     case("DepthToSpace/dcr", lambda h: op(x(1, 64, h, 64), blocksize=2), 64),
+    case("DepthToSpace/in-cnn", lambda h: in_cnn([1, 256, h, 96], PIXEL_SHUFFLE), 48),
     case("SpaceToDepth", lambda h, c, v: op(x(1, c, h, v), blocksize=2), (320, 3, 320), (26, 64, 26)),
     case("Crop", lambda h, c, v: op(x(1, c, h, v), border=[2] * 4), *MAPS),
     case("CenterCropPad", lambda n, v: op(x(n, 3, v, v), [224, 224], axes=[2, 3]), (1, 256), (4, 200)),

@@ -3,7 +3,7 @@
 #include "graph/ir/interning.h"
 #include "graph/ir/layouts.h"
 
-static otc_expr padded(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fill) {
+otc_expr otc_pad_for_conv(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fill) {
   otc_size before[OTC_MAX_RANK] = {0}, after[OTC_MAX_RANK] = {0};
   for (int k = 0; k < conv->shape.rank - 2; k++) {
     before[2 + k] = conv->conv->pad_before[k];
@@ -57,7 +57,7 @@ static otc_expr sum_of_products(otc_builder *b, otc_expr conv, otc_expr padded_i
 }
 
 otc_expr otc_conv_as_reduction(otc_builder *b, otc_expr conv, otc_expr x, otc_expr w) {
-  return sum_of_products(b, conv, padded(b, conv, x, otc_number(b, x->dtype, 0)), w);
+  return sum_of_products(b, conv, otc_pad_for_conv(b, conv, x, otc_number(b, x->dtype, 0)), w);
 }
 
 /* [N, C, positions * stride] as [N, C * stride, positions]. */
@@ -79,11 +79,14 @@ static otc_expr over_phases(otc_builder *b, otc_expr conv, otc_expr padded_input
 }
 
 otc_expr otc_conv_along_rows(otc_builder *b, otc_expr conv) {
+  enum { MANY_FILTERS = 8 };
   otc_expr x = conv->operands[0], w = conv->operands[1];
   const otc_conv_geometry *g = conv->conv;
   int last = x->shape.rank - 1;
   while (last > 2 && x->shape.dims[last] == 1) last--;
-  otc_expr rows = padded(b, conv, x, otc_number(b, x->dtype, 0));
+  /* Each filter would compute the input again. */
+  if (w->shape.dims[0] / g->groups >= MANY_FILTERS && !otc_is_channels_last(x)) x = otc_materialise(b, x);
+  otc_expr rows = otc_pad_for_conv(b, conv, x, otc_number(b, x->dtype, 0));
   int64_t taps = w->shape.dims[last], stride = g->strides[last - 2];
   if (x->shape.rank == 3 && stride > 1 && taps > 2 * stride && taps % stride == 0 && g->dilations[0] == 1)
     return over_phases(b, conv, rows);
@@ -103,6 +106,18 @@ otc_expr otc_conv_over_windows(otc_builder *b, otc_expr conv) {
     one_tap.dims[2 + k] = pointwise.strides[k] = pointwise.dilations[k] = 1;
   w = otc_reshape(b, otc_channels_last(b, w), &one_tap);
   return sum_of_products(b, otc_conv(b, windows, w, NULL, &pointwise), windows, w);
+}
+
+otc_expr otc_conv_over_padded_copy(otc_builder *b, otc_expr conv) {
+  otc_expr x = conv->operands[0];
+  int last = x->shape.rank - 1;
+  otc_conv_geometry geometry = *conv->conv;
+  otc_size before[OTC_MAX_RANK] = {0}, after[OTC_MAX_RANK] = {0};
+  before[last] = geometry.pad_before[last - 2];
+  after[last] = geometry.pad_after[last - 2];
+  geometry.pad_before[last - 2] = geometry.pad_after[last - 2] = 0;
+  x = otc_materialise_channels_last(b, otc_pad(b, x, before, after, otc_number(b, x->dtype, 0)));
+  return otc_conv(b, x, conv->operands[1], conv->operand_count == 3 ? conv->operands[2] : NULL, &geometry);
 }
 
 /* With few channels, a row of a window is longer than they are: one run of the padded input, with its
@@ -148,7 +163,7 @@ static otc_expr patches_of(otc_builder *b, otc_expr conv, otc_expr x) {
 }
 
 otc_expr otc_conv_patches(otc_builder *b, otc_expr conv, otc_expr x, otc_expr fill) {
-  return patches_of(b, conv, padded(b, conv, x, fill));
+  return patches_of(b, conv, otc_pad_for_conv(b, conv, x, fill));
 }
 
 /* A product for each group, since a tiled one takes a single matrix of weights. */
@@ -158,8 +173,8 @@ otc_expr otc_conv_as_matmul(otc_builder *b, otc_expr conv) {
   int64_t channels = w->shape.dims[1], filters = w->shape.dims[0] / groups;
   otc_expr *parts = OTC_NEW(&b->graph->arena, otc_expr, groups);
   for (int group = 0; group < groups; group++) {
-    otc_expr own =
-        padded(b, conv, otc_slice(b, x, 1, group * channels, channels, 1), otc_number(b, x->dtype, 0));
+    otc_expr own = otc_pad_for_conv(b, conv, otc_slice(b, x, 1, group * channels, channels, 1),
+                                    otc_number(b, x->dtype, 0));
     if (groups > 1) own = otc_materialise_channels_last(b, own);
     parts[group] = otc_matmul(b, patches_of(b, conv, own),
                               otc_filter_matrix(b, otc_slice(b, w, 0, group * filters, filters, 1)));

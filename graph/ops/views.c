@@ -1,4 +1,5 @@
 /* Operators that rearrange a tensor without computing. */
+#include "graph/ir/layouts.h"
 #include "graph/ops/support.h"
 
 static otc_expr identity(otc_builder *b) { return otc_any_input(b, 0); }
@@ -122,7 +123,10 @@ static otc_expr depth_to_space(otc_builder *b) {
     x = otc_transpose(b, otc_reshape(b, x, OTC_SHAPE(n, c, block, block, h, w)), (int[]){0, 1, 4, 2, 5, 3});
   else
     x = otc_transpose(b, otc_reshape(b, x, OTC_SHAPE(n, block, block, c, h, w)), (int[]){0, 3, 4, 1, 5, 2});
-  return otc_reshape(b, x, OTC_SHAPE(n, c, otc_size_mul(h, block), otc_size_mul(w, block)));
+  x = otc_reshape(b, x, OTC_SHAPE(n, c, otc_size_mul(h, block), otc_size_mul(w, block)));
+  /* One kernel that also moved the channels first would read a cache line for each element. */
+  bool stays_last = otc_size_typical(c) >= OTC_FEWEST_CHANNEL_LANES && otc_is_channels_last(otc_input(b, 0));
+  return stays_last ? otc_materialise_channels_last(b, x) : x;
 }
 
 static otc_expr space_to_depth(otc_builder *b) {

@@ -1,4 +1,5 @@
 #include "graph/ir/conv_forms.h"
+#include "graph/ir/conv_taps.h"
 #include "graph/ir/layouts.h"
 #include "graph/ir/packed.h"
 #include "graph/passes/rewrite.h"
@@ -31,27 +32,6 @@ static otc_expr matmul_as_reduction(otc_builder *b, otc_expr value) {
   return otc_reshape(b, otc_reduce(b, OTC_ADD, 1U << (rank - 1), products), &value->shape);
 }
 
-/* With one tap and a few filters, a product reads the image once, and not once for each filter. */
-static bool is_product_of_planes(otc_expr conv) {
-  enum { MOST_FILTERS = 4, FEWEST_PIXELS = 1024 };
-  otc_expr x = conv->operands[0], w = conv->operands[1];
-  int64_t filters = w->shape.dims[0];
-  for (int i = 0; i < x->shape.rank - 2; i++)
-    if (conv->conv->strides[i] != 1 || conv->conv->pad_before[i] || conv->conv->pad_after[i]) return false;
-  return conv->conv->groups == 1 && filters > 1 && filters <= MOST_FILTERS && otc_is_weight(w) &&
-         conv->dtype == OTC_F32 && otc_count(w) == filters * w->shape.dims[1] && !otc_is_channels_last(x) &&
-         otc_typical_count(conv) >= otc_size_typical(x->shape.dims[0]) * filters * FEWEST_PIXELS;
-}
-
-static otc_expr product_of_planes(otc_builder *b, otc_expr conv) {
-  otc_expr x = conv->operands[0], w = conv->operands[1];
-  otc_shape planes = {3, {x->shape.dims[0], x->shape.dims[1], 1}},
-            matrix = {2, {w->shape.dims[0], w->shape.dims[1]}};
-  for (int axis = 2; axis < x->shape.rank; axis++)
-    planes.dims[2] = otc_size_mul(planes.dims[2], x->shape.dims[axis]);
-  return otc_reshape(b, otc_matmul(b, otc_reshape(b, w, &matrix), otc_reshape(b, x, &planes)), &conv->shape);
-}
-
 static otc_expr simplify_rule(otc_builder *b, otc_expr value, otc_expr old, const otc_uses *uses,
                               const void *marked) {
   (void)uses;
@@ -60,10 +40,12 @@ static otc_expr simplify_rule(otc_builder *b, otc_expr value, otc_expr old, cons
   if (value->kind == OTC_PACKED_MATMUL) return otc_spell_out_packed(b, value);
   if (otc_is_half(value->dtype)) return in_float32(b, value);
   if (value->kind == OTC_MATMUL) return matmul_as_reduction(b, value);
+  if (form == OTC_WITH_PADDED_INPUT) return otc_conv_over_padded_copy(b, value);
   if (value->operand_count == 3) return bias_apart(b, value);
   otc_expr x = value->operands[0], w = value->operands[1];
   if (form == OTC_AS_REDUCTION) return otc_conv_as_reduction(b, value, x, w);
-  if (form == OTC_ALONG_ROWS && is_product_of_planes(value)) return product_of_planes(b, value);
+  if (form == OTC_AS_CROPPED_TAPS) return otc_conv_as_cropped_taps(b, value);
+  if (form == OTC_AS_SHIFTED_PLANES) return otc_conv_as_shifted_planes(b, value);
   bool has_stride = value->conv->strides[x->shape.rank - 3] > 1;
   if (form == OTC_ALONG_ROWS)
     return has_stride && value->conv->groups == 1 ? otc_conv_over_windows(b, value)

@@ -46,7 +46,15 @@ typedef struct {
 /* Makes two passes of each reduction that has too few results to occupy a device, or is too long to keep. */
 otc_status otc_split_long_reductions(otc_graph *graph, const otc_split_limits *limits);
 /* OTC_ALONG_ROWS is a reduction for a CPU, whose vectors run along the last axis. */
-typedef enum { OTC_AS_IT_IS, OTC_AS_REDUCTION, OTC_ALONG_ROWS, OTC_AS_MATMUL } otc_fallback;
+typedef enum {
+  OTC_AS_IT_IS,
+  OTC_AS_REDUCTION,
+  OTC_ALONG_ROWS,
+  OTC_AS_MATMUL,
+  OTC_AS_SHIFTED_PLANES,
+  OTC_AS_CROPPED_TAPS,
+  OTC_WITH_PADDED_INPUT,
+} otc_fallback;
 /* Takes each conv or matmul that is marked, by id, one step closer to what every device can run: from 16-bit
  * floats to float32, then without its bias, and last to the marked form. */
 otc_status otc_simplify_contractions(otc_graph *graph, const otc_fallback *marked);

@@ -24,8 +24,8 @@ enum {
   SIDE = 4,
   PRODUCTS = SIDE * SIDE,
   LINE = OTC_HOST_ALIGNMENT / sizeof(float),
-  FEWEST_CHANNELS = 48,
-  FEWEST_TILES = 48, /* to repay transforming the weights in each run */
+  PRODUCTS_PER_TRANSFORM = 20, /* the least channels * filters / (channels + filters) */
+  FEWEST_TILES = 48,           /* to repay transforming the weights in each run */
   FEWEST_TILES_PER_THREAD = 24,
   BLOCK_TILES = 192,
   CHECKED_TOGETHER = 1 << 14,
@@ -62,7 +62,7 @@ bool otc_onednn_suits_winograd(const otc_call *call) {
   const otc_conv_geometry *conv = &call->conv;
   if (call->kind != OTC_CONV || !call->trained_weights || !call->constant_weights || conv->groups != 1 ||
       w->rank != 4 || w->dims[2] != 3 || w->dims[3] != 3 || conv->strides[0] != 1 || conv->strides[1] != 1 ||
-      otc_min_i64(w->dims[0], w->dims[1]) < FEWEST_CHANNELS)
+      w->dims[0] * w->dims[1] < PRODUCTS_PER_TRANSFORM * (w->dims[0] + w->dims[1]))
     return false;
   int64_t tiles = tiles_along(y->dims[2], conv->dilations[0]) * tiles_along(y->dims[3], conv->dilations[1]),
           fewest = otc_max_i64(FEWEST_TILES, (int64_t)FEWEST_TILES_PER_THREAD * omp_get_max_threads());

@@ -137,6 +137,8 @@ static void trained_3x3_convs_run_on_winograd_tiles(void **state) {
            (otc_conv_geometry){1, {1, 1}, {1, 1}, {1, 1}, {1, 1}}),
       conv((otc_shape){4, {3, 51, 21, 23}}, (otc_shape){4, {49, 51, 3, 3}},
            (otc_conv_geometry){1, {1, 1}, {1, 1}, {0, 2}, {1, 0}}),
+      conv((otc_shape){4, {1, 128, 16, 15}}, (otc_shape){4, {24, 128, 3, 3}},
+           (otc_conv_geometry){1, {1, 1}, {1, 1}, {1, 1}, {1, 1}}),
       conv((otc_shape){4, {1, 48, 17, 19}}, (otc_shape){4, {50, 48, 3, 3}},
            (otc_conv_geometry){1, {1, 1}, {3, 2}, {3, 2}, {3, 1}}),
   };

@@ -41,6 +41,11 @@ def before_conv(g, shape, weights, **more):
     return g("Conv", conv(g, shape, weights, **more), g.weight(8, weights[0], 1, 1))
 
 
+def pixel_shuffle(g, mode, filters=None):
+    y = g("DepthToSpace", image(g, (2, 64, 9, 11), after_conv=True), blocksize=2, mode=mode)
+    return g("Conv", y, g.weight(filters, 16, 3, 3), pads=[1] * 4) if filters else y
+
+
 def boxes(g, count):
     """On a map of 30 by 34: small ones, one that is larger than the map, and one without extent."""
     corners = g.rng.uniform(-2, 28, (count, 2))
@@ -136,6 +141,29 @@ CASES = {
     ),
     "blur": case("column", conv, (1, 3, 9, 99), (3, 1, 7, 7), group=3, pads=[3] * 4),
     "one-filter": case("column", conv, (2, 9, 70), (1, 9, 7), pads=[6, 6], dilations=[2]),
+    "planes": case("matmul", conv, (2, 16, 17, 19), (3, 16, 3, 3), pads=[1, 2, 0, 1], dilations=[1, 2]),
+    "planes-after-conv": case(
+        "conv matmul", conv, (2, 16, 17, 19), (3, 16, 3, 3), after_conv=True, pads=[1] * 4, special=np.nan
+    ),
+    "planes-interleaved": case("conv matmul", conv, (2, 9, 301), (1, 9, 7), after_conv=True, pads=[6, 1]),
+    "planes-3d": case("matmul", conv, (1, 24, 7, 8, 9), (2, 24, 2, 3, 3), pads=[0, 1, 1, 1, 1, 0]),
+    "planes-of-one-tap": case("matmul", conv, (2, 20, 17, 19), (12, 20, 1, 1), pads=[0, 1, 2, 0]),
+    "too-many-planes": case("conv column", conv, (1, 5, 5, 70), (2, 5, 5, 5), after_conv=True, pads=[2] * 4),
+    "cropped-taps": case(
+        "product " * 6, conv, (2, 48, 9, 11), (40, 48, 3, 3), dilations=[7, 12], pads=[7, 12, 7, 14]
+    ),
+    "cropped-taps-1d": case(
+        "conv" + " product" * 3, conv, (1, 80, 9), (70, 80, 3), after_conv=True, dilations=[8], pads=[9, 13]
+    ),
+    "wide-padding": case("conv", conv, (2, 8, 9, 13), (17, 8, 3, 3), dilations=[2, 5], pads=[2, 5, 1, 4]),
+    "wide-padding-depthwise": case(
+        "conv conv", before_conv, (1, 19, 9, 13), (19, 1, 3, 11), group=19, strides=[1, 2], pads=[1, 5] * 2
+    ),
+    "wide-padding-in-groups": case(
+        "conv conv", conv, (1, 16, 9, 13), (32, 8, 3, 3), after_conv=True, group=2, pads=[0, 0, 1, 4]
+    ),
+    "pixel-shuffle": case("conv", pixel_shuffle, "CRD"),
+    "pixel-shuffle-before-conv": case("conv matmul", pixel_shuffle, "DCR", 3),
     "long-grouped-filters": case(
         "product product", conv, (2, 6, 70), (34, 3, 17), group=2, strides=[4], pads=[8, 7]
     ),
@@ -191,6 +219,7 @@ CASES = {
 OPEN = [
     *(name for name in CASES if name.startswith("pool-of") and "columns" in name),
     *("pool-in-passes", "pool-of-every-other", "pool-of-two-blocks", "pool-after-conv"),
+    *(name for name in CASES if name.startswith(("planes", "cropped", "wide-padding", "pixel-shuffle"))),
     *("depthwise-1d-strided", "long-grouped-filters", "transposed-few-filters", "maps-across-segments"),
 ]
 # On a GPU a conv takes none of these forms, and each kernel is slow to compile.
@@ -203,7 +232,7 @@ ON_GPU = [
         "roi-pool",
         "grid-sample",
     ),
-    *("affine-grid", "deform-conv-in-groups"),
+    *("affine-grid", "deform-conv-in-groups", "pixel-shuffle"),
 ]
 RUNS = {
     ("fixed", "ref"): CASES,
@@ -251,6 +280,13 @@ def kinds_of_steps(model):
 def test_the_cpu_sums_in_these_steps(root, name):
     kinds = kinds_of_steps(root / "fixed" / name / "model.onnx")
     assert [kind for kind in kinds if kind not in ("pointwise", "transpose")] == CASES[name][0].split()
+
+
+@pytest.mark.skipif(not os.environ.get("OTC_HAVE_ONEDNN"), reason="the build has no oneDNN")
+def test_wide_padding_is_copied_before_the_conv(root):
+    model = root / "fixed/wide-padding/model.onnx"
+    plan = execute(PROGRAM, "inspect", model, "--target", "cpu", "--stage", "fusion").stdout
+    assert re.search(r"writes %\d+: float32\[2, ?9, ?22, ?8\]\n", plan)
 
 
 def test_a_map_crosses_segments_with_its_channels_last(root):
