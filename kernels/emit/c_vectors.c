@@ -158,10 +158,9 @@ static bool is_supported(survey *s, const otc_tc_expr *expr) {
   if (compares_counter(s->e, expr)) return true;
   if (expr->kind == OTC_TC_CAST && is_long(expr->args[0]->dtype))
     return is_word(expr->dtype) && has_words(s, expr->args[0]);
-  bool supported =
-      (expr->kind == OTC_TC_CAST && can_convert(expr->args[0]->dtype, expr->dtype)) ||
-      (expr->kind == OTC_TC_CALL && (spelling_of(expr) || goes_by_lane(expr))) ||
-      (expr->kind == OTC_TC_IF && otc_is_uniform(&s->e->lanes, otc_resolved(s->e, expr->args[0])));
+  bool supported = (expr->kind == OTC_TC_CAST && can_convert(expr->args[0]->dtype, expr->dtype)) ||
+                   (expr->kind == OTC_TC_CALL && (spelling_of(expr) || goes_by_lane(expr))) ||
+                   (expr->kind == OTC_TC_IF && otc_lanes_agree(s->e, expr->args[0]));
   for (int i = expr->kind == OTC_TC_IF; supported && i < expr->arg_count; i++)
     supported = is_supported(s, expr->args[i]);
   return supported;

@@ -57,7 +57,7 @@ static bool has_shared_guard(const otc_emitter *e, const otc_tc_expr *expr, bool
   expr = otc_resolved(e, expr);
   if (seen[expr->serial] || e->values[expr->serial]) return false;
   seen[expr->serial] = true;
-  if (expr->kind == OTC_TC_IF && otc_is_uniform(&e->lanes, expr->args[0])) return true;
+  if (expr->kind == OTC_TC_IF && otc_lanes_agree(e, expr->args[0])) return true;
   for (int i = 0; i < expr->arg_count; i++)
     if (has_shared_guard(e, expr->args[i], seen)) return true;
   return false;

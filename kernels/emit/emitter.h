@@ -82,6 +82,8 @@ otc_tile_source otc_source_of_tile(otc_emitter *e, int tile);
 
 /* The side of a guard that the current region always takes, or else the expression itself. */
 const otc_tc_expr *otc_resolved(const otc_emitter *e, const otc_tc_expr *expr);
+/* Whether all lanes take the same side of a guard within the current region. */
+bool otc_lanes_agree(const otc_emitter *e, const otc_tc_expr *condition);
 /* Which of the mapping's staged reads it is, or -1. */
 int otc_tile_of(const otc_emitter *e, const otc_tc_expr *read);
 /* Prints what computing it needs, and gives a variable, a literal, or for a subscript a sum. */

@@ -199,6 +199,14 @@ const otc_tc_expr *otc_resolved(const otc_emitter *e, const otc_tc_expr *expr) {
   return expr;
 }
 
+bool otc_lanes_agree(const otc_emitter *e, const otc_tc_expr *condition) {
+  condition = otc_resolved(e, condition);
+  if (otc_is_uniform(&e->lanes, condition)) return true;
+  if (condition->kind == OTC_TC_CALL && condition->id == OTC_AND)
+    return otc_lanes_agree(e, condition->args[0]) && otc_lanes_agree(e, condition->args[1]);
+  return verdict_here(e, condition) != OTC_SOMETIMES;
+}
+
 const char *otc_value_of(otc_emitter *e, const otc_tc_expr *expr) {
   int64_t number;
   expr = otc_resolved(e, expr);

@@ -75,6 +75,19 @@ def test_a_comprehension_keeps_its_kernel_when_sizes_change(tmp_path):
     assert session.kernels_compiled == 1
 
 
+def test_a_pool_pads_any_number_of_rows():
+    model = parse_model("""g (float[1,3,H,43] x) => (float[1,3,?,22] y) {
+      y = MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(x)
+    }""")
+    session = onnx_tc.Session(model.SerializeToString(), "cpu")
+    for height in (9, 12, 2, 1):
+        x = np.random.default_rng(height).standard_normal((1, 3, height, 43), np.float32)
+        x[0, 1, 0, 20] = np.nan
+        padded = np.pad(x, ((0, 0), (0, 0), (1, 1), (1, 1)), constant_values=-np.inf)
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(2, 3))[:, :, ::2, ::2]
+        assert np.array_equal(session.run(None, {"x": x})[0], windows.max((4, 5)), equal_nan=True)
+
+
 def test_padding_reads_nothing_beside_its_operand():
     model = parse_model("""g (float[9,W] table, int64[N] ids) => (float[?,?] y) {
       pads = Constant<value_ints = [3, 1, 3, 2]>()
