@@ -110,6 +110,7 @@ ROWS = [
     case("Conv/kx1-on-width-1", lambda t, c: conv([1, c, t, 1], 2 * c, 5, 1), (256, 128), (512, 256)),
     case("Conv/1x7", lambda h: conv([1, 128, h, 17], 128, 1, 7), 17),
     case("Conv/3d", lambda t, c: conv([1, c, t, 28, 28], c, 3, 3, 3), (4, 32)),
+    case("Conv/3d-in-depth", lambda t: conv([1, 64, t, 28, 28], 64, 3, 1, 1), 8),
     case("Conv/head-of-cnn", lambda h, c, m, k: inner_conv([1, c, h, 128], m, k), (64, 64, 3, 3),
          (128, 32, 1, 3), (64, 32, 3, 9)),
     case("Conv/depthwise-in-cnn", lambda h, k, d: inner_conv([1, 256, h, 28], 256, k, 256, d), (33, 3, 6),

@@ -1,6 +1,5 @@
 /* Chooses the form of each conv that a library would run slowly, or has refused. */
 #include "fusion/contractions.h"
-#include "graph/ir/conv_taps.h"
 #include "graph/ir/layouts.h"
 
 enum {
@@ -25,13 +24,21 @@ static bool has_stride_over_many_channels(otc_expr conv) {
   return conv->conv->strides[conv->shape.rank - 3] > 1 && conv->operands[1]->shape.dims[1] >= FEWEST_CHANNELS;
 }
 
-/* oneDNN's convs reach less of the peak than register tiles do where they have many weights, and one tap, one
- * channel or a stride. */
+/* oneDNN passes over a volume once for each tap in depth and every few filters. */
+static bool is_volume_of_many_channels(otc_expr conv) {
+  enum { FEWEST_CHANNELS = 64 };
+  return conv->shape.rank > 4 && !is_one_dimensional(conv) &&
+         conv->operands[1]->shape.dims[1] >= FEWEST_CHANNELS;
+}
+
+/* oneDNN's convs reach less of the peak than register tiles do there, and where they have many weights, and
+ * one tap, one channel or a stride. */
 static bool is_better_as_matmul(const otc_fusion *fusion, otc_expr conv) {
   otc_expr weights = conv->operands[1];
-  return otc_can_be_tiled(fusion, conv) && conv->conv->groups == 1 && otc_is_weight(weights) &&
-         otc_count(weights) >= MANY_WEIGHTS &&
-         (taps_of(conv) == 1 || weights->shape.dims[1] == 1 || has_stride_over_many_channels(conv));
+  if (!otc_can_be_tiled(fusion, conv) || conv->conv->groups > 1 || !otc_is_weight(weights)) return false;
+  return is_volume_of_many_channels(conv) ||
+         (otc_count(weights) >= MANY_WEIGHTS &&
+          (taps_of(conv) == 1 || weights->shape.dims[1] == 1 || has_stride_over_many_channels(conv)));
 }
 
 static bool is_wide(otc_expr conv) {
@@ -67,13 +74,19 @@ static bool is_sum_of_matmuls(otc_expr conv) {
          otc_compute_type(conv->dtype) == OTC_F32;
 }
 
-/* As when a dilation is nearly the image's size. Winograd's tiles would take 4/9 of the products. */
+/* In an image under two dilations high and wide, fewer products read the input than the 4/9 that Winograd's
+ * tiles take. Symbolic sizes make this a guard, so it is asked only of large dilations. */
 static bool reads_mostly_padding(otc_expr conv) {
-  enum { MOST_TAPS = 9 };
-  if (!is_sum_of_matmuls(conv) || otc_count(conv->operands[1]) < MANY_WEIGHTS || taps_of(conv) > MOST_TAPS)
+  enum { TAPS = 9, LEAST_DILATION = 8 };
+  const otc_conv_geometry *g = conv->conv;
+  const otc_size *sizes = conv->operands[0]->shape.dims + 2;
+  if (conv->shape.rank != 4 || !is_sum_of_matmuls(conv) || otc_count(conv->operands[1]) < MANY_WEIGHTS ||
+      taps_of(conv) != TAPS)
     return false;
-  double inside = otc_fraction_inside_input(conv);
-  return inside > 0 && inside < 4.0 / 9;
+  for (int axis = 0; axis < 2; axis++)
+    if (g->dilations[axis] < LEAST_DILATION || !otc_are_numbers(g->pad_before[axis], g->pad_after[axis]))
+      return false;
+  return otc_size_below(sizes[0], 2 * g->dilations[0]) && otc_size_below(sizes[1], 2 * g->dilations[1]);
 }
 
 /* Shifted planes take one pass, but must be stored. The fewer lanes a library wastes, the less that pays. */

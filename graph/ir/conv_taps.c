@@ -44,27 +44,16 @@ otc_expr otc_conv_as_shifted_planes(otc_builder *b, otc_expr conv) {
 /* The results along an axis at which a tap reads the input, and the first position that they read. With a
  * dilation and a padding of 24 over 33 positions, tap 0 has the results 24 to 32 and reads from 0. */
 typedef struct {
-  int64_t first, count, source;
+  int64_t first, source;
+  otc_size count; /* not positive if there are none */
 } reach;
 
 static reach reach_of(otc_expr conv, int axis, int64_t tap) {
-  int64_t shift = tap * conv->conv->dilations[axis - 2] - conv->conv->pad_before[axis - 2];
-  int64_t first = otc_max_i64(-shift, 0),
-          end = otc_min_i64(conv->shape.dims[axis], conv->operands[0]->shape.dims[axis] - shift);
-  return (reach){first, otc_max_i64(end - first, 0), first + shift};
-}
-
-double otc_fraction_inside_input(otc_expr conv) {
-  double fraction = 1;
-  for (int axis = 2; axis < conv->shape.rank; axis++) {
-    if (otc_is_symbolic(conv->operands[0]->shape.dims[axis]) || otc_is_symbolic(conv->shape.dims[axis]) ||
-        otc_is_symbolic(conv->conv->pad_before[axis - 2]) || !conv->shape.dims[axis])
-      return 1;
-    int64_t taps = conv->operands[1]->shape.dims[axis], inside = 0;
-    for (int64_t tap = 0; tap < taps; tap++) inside += reach_of(conv, axis, tap).count;
-    fraction *= (double)inside / (double)(taps * conv->shape.dims[axis]);
-  }
-  return fraction;
+  int64_t dilation = conv->conv->dilations[axis - 2],
+          later_taps = conv->operands[1]->shape.dims[axis] - 1 - tap;
+  int64_t shift = tap * dilation - conv->conv->pad_before[axis - 2], first = otc_max_i64(-shift, 0),
+          beyond = otc_max_i64(conv->conv->pad_after[axis - 2] - later_taps * dilation, 0);
+  return (reach){first, first + shift, otc_size_sub(conv->shape.dims[axis], first + beyond)};
 }
 
 /* With its channels last. NULL if the tap reads only padding. */
@@ -75,11 +64,11 @@ static otc_expr term_of_tap(otc_builder *b, otc_expr conv, int64_t tap) {
     int64_t index = tap % w->shape.dims[axis];
     tap /= w->shape.dims[axis];
     reach r = reach_of(conv, axis, index);
-    if (!r.count) return NULL;
+    if (otc_size_at_most(r.count, 0)) return NULL;
     x = otc_slice(b, x, axis, r.source, r.count, 1);
     w = otc_slice(b, w, axis, index, 1, 1);
     before[axis - 1] = r.first;
-    after[axis - 1] = conv->shape.dims[axis] - r.first - r.count;
+    after[axis - 1] = otc_size_sub(conv->shape.dims[axis], otc_size_add(r.first, r.count));
   }
   otc_expr products = otc_matmul(b, otc_channels_last(b, x), otc_filter_matrix(b, w));
   return otc_pad(b, products, before, after, otc_number(b, x->dtype, 0));
@@ -91,5 +80,5 @@ otc_expr otc_conv_as_cropped_taps(otc_builder *b, otc_expr conv) {
     otc_expr term = term_of_tap(b, conv, tap);
     if (term) sum = sum ? otc_add(b, sum, term) : term;
   }
-  return otc_channels_first(b, sum);
+  return sum ? otc_channels_first(b, sum) : otc_broadcast(b, otc_number(b, conv->dtype, 0), &conv->shape);
 }

@@ -6,8 +6,6 @@
  * planes, each shifted by its tap. */
 otc_expr otc_conv_as_shifted_planes(otc_builder *b, otc_expr conv);
 
-/* The fraction of the conv's products that read the input and not its padding; 1 if that is symbolic. */
-double otc_fraction_inside_input(otc_expr conv);
-/* Each tap has its own matmul, over only the positions where it reads the input. The fraction must be above 0
- * and below 1. */
+/* Each tap has its own matmul, over only the positions where it reads the input. The padding must be fixed.
+ */
 otc_expr otc_conv_as_cropped_taps(otc_builder *b, otc_expr conv);

@@ -134,7 +134,7 @@ CASES = {
         "conv conv", before_conv, (1, 16, 16, 35), (16, 1, 3, 3), group=16, pads=[1] * 4
     ),
     "depthwise-multiplier": case(
-        "window window", conv, (1, 5, 9, 35), (15, 1, 3, 3), after_conv=True, group=5, strides=[2, 2]
+        "matmul window", conv, (1, 5, 9, 35), (15, 1, 3, 3), after_conv=True, group=5, strides=[2, 2]
     ),
     "depthwise-1d-strided": case(
         "window", conv, (2, 5, 71), (10, 1, 12), group=5, strides=[2], pads=[5, 6], special=np.inf
@@ -148,13 +148,16 @@ CASES = {
     "planes-interleaved": case("conv matmul", conv, (2, 9, 301), (1, 9, 7), after_conv=True, pads=[6, 1]),
     "planes-3d": case("matmul", conv, (1, 24, 7, 8, 9), (2, 24, 2, 3, 3), pads=[0, 1, 1, 1, 1, 0]),
     "planes-of-one-tap": case("matmul", conv, (2, 20, 17, 19), (12, 20, 1, 1), pads=[0, 1, 2, 0]),
-    "too-many-planes": case("conv column", conv, (1, 5, 5, 70), (2, 5, 5, 5), after_conv=True, pads=[2] * 4),
+    "too-many-planes": case(
+        "conv column", conv, (1, 19, 3, 70), (2, 19, 5, 5), after_conv=True, pads=[2] * 4
+    ),
     "cropped-taps": case(
-        "product " * 6, conv, (2, 48, 9, 11), (40, 48, 3, 3), dilations=[7, 12], pads=[7, 12, 7, 14]
+        "product " * 6, conv, (2, 48, 9, 11), (40, 48, 3, 3), dilations=[8, 12], pads=[8, 12, 8, 14]
     ),
-    "cropped-taps-1d": case(
-        "conv" + " product" * 3, conv, (1, 80, 9), (70, 80, 3), after_conv=True, dilations=[8], pads=[9, 13]
+    "cropped-taps-after-conv": case(
+        "conv product", conv, (1, 48, 7, 8), (40, 48, 3, 3), after_conv=True, dilations=[8, 8], pads=[8] * 4
     ),
+    "cropped-to-nothing": case("", conv, (1, 48, 2, 2), (40, 48, 3, 3), dilations=[8, 8], pads=[12, 8, 3, 8]),
     "wide-padding": case("conv", conv, (2, 8, 9, 13), (17, 8, 3, 3), dilations=[2, 5], pads=[2, 5, 1, 4]),
     "wide-padding-depthwise": case(
         "conv conv", before_conv, (1, 19, 9, 13), (19, 1, 3, 11), group=19, strides=[1, 2], pads=[1, 5] * 2
@@ -162,6 +165,7 @@ CASES = {
     "wide-padding-in-groups": case(
         "conv conv", conv, (1, 16, 9, 13), (32, 8, 3, 3), after_conv=True, group=2, pads=[0, 0, 1, 4]
     ),
+    "volume": case("product", conv, (2, 64, 3, 4, 5), (9, 64, 3, 1, 2), pads=[1, 0, 1, 1, 0, 0]),
     "pixel-shuffle": case("conv", pixel_shuffle, "CRD"),
     "pixel-shuffle-before-conv": case("conv matmul", pixel_shuffle, "DCR", 3),
     "long-grouped-filters": case(
@@ -219,7 +223,7 @@ CASES = {
 OPEN = [
     *(name for name in CASES if name.startswith("pool-of") and "columns" in name),
     *("pool-in-passes", "pool-of-every-other", "pool-of-two-blocks", "pool-after-conv"),
-    *(name for name in CASES if name.startswith(("planes", "cropped", "wide-padding", "pixel-shuffle"))),
+    *(name for name in CASES if name.startswith(("planes", "cropped", "wide-padding", "volume", "pixel"))),
     *("depthwise-1d-strided", "long-grouped-filters", "transposed-few-filters", "maps-across-segments"),
 ]
 # On a GPU a conv takes none of these forms, and each kernel is slow to compile.
