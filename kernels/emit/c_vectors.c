@@ -226,7 +226,7 @@ const char *otc_register_of(otc_emitter *e, const otc_tc_expr *temporary) {
 static const char *loaded(otc_emitter *e, const otc_tc_expr *read) {
   if (is_in_register(e, read)) return otc_register_of(e, read);
   const char *element = otc_element_of(e, read);
-  if (skips_every_other(e, read)) return OTC_TEXT(e, "otc_load_every_other(&%s)", element);
+  if (skips_every_other(e, read)) return OTC_TEXT(e, "otc_load_every_other(&%s, count)", element);
   if (read->dtype == OTC_F16) return reordered(e, OTC_TEXT(e, "otc_load_halves(&%s, count)", element));
   const char *lanes = OTC_TEXT(e, "otc_load_lanes(&%s, OTC_AS_%s, count)", element,
                                otc_dtypes[read->dtype].size == 1 ? otc_memory_type(read->dtype) : "float");

@@ -153,14 +153,24 @@ static void emit_vector_of_term(otc_emitter *e, const term *t) {
   otc_forget(e, scope);
 }
 
-/* For AVX2, where a compiler takes five shuffles to read every other float, and tests each term for NaN.
- * Leaves the scope for the other cases open. */
+/* Under AVX-512 a compiler reads every other float well, so only sparing it many tests for NaN pays. */
+static bool gains_under_avx512(const otc_emitter *e, otc_vector_use use) {
+  enum { FEW_TERMS = 4 };
+  for (const otc_tc_statement *s = e->tc->statements.at; s < OTC_END(e->tc->statements); s++)
+    if (otc_is_extreme_of_floats(s))
+      return use != OTC_GAINS_BY_SWAPPED_PAIRS || e->mapping->axes[OTC_R].extent > FEW_TERMS;
+  return false;
+}
+
+/* A compiler takes five shuffles to read every other float under AVX2, and tests each term for NaN. AVX-512
+ * masks a row that is shorter than a vector. Leaves the scope for the other cases open. */
 static int emit_in_vectors(otc_emitter *e, terms all, const otc_nest *loop, otc_vector_use use) {
-  otc_emit(e, "const offset final = (%s) + 1 - OTC_SIDE;", loop->last);
-  int choice = otc_open(e, "if (OTC_SIDE == 8 && final >= %s) {", loop->start);
-  int vectors =
-      otc_open(e, "for (offset done = %s; done < final + OTC_SIDE; done += OTC_SIDE) {", loop->start);
-  otc_emit(e, "const offset %s = otc_min(done, final), count = OTC_SIDE;", loop->iterator);
+  otc_emit(e, "const offset past = (%s) + 1, row = past - (%s);", loop->last, loop->start);
+  int choice = otc_open(e, "if (%s(OTC_SIDE == 8 && row >= 8)) {",
+                        gains_under_avx512(e, use) ? "OTC_SIDE == 16 || " : "");
+  otc_emit(e, "const offset count = otc_min(row, OTC_SIDE);");
+  int vectors = otc_open(e, "for (offset done = %s; done < past; done += OTC_SIDE) {", loop->start);
+  otc_emit(e, "const offset %s = otc_min(done, past - count);", loop->iterator);
   otc_define_indices(e, OTC_X, loop->body->coordinates[OTC_X], 1, "");
   for (const otc_tc_statement *s = e->tc->statements.at; s < OTC_END(e->tc->statements); s++)
     if (otc_is_temporary(e, s->targets[0]->id))

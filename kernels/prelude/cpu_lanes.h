@@ -105,21 +105,28 @@ OTC_INLINE otc_vector otc_at_most(otc_vector x, otc_vector most) {
 #endif
 }
 
-OTC_INLINE otc_register otc_either_is_nan(otc_vector a, otc_vector b) {
-#if OTC_SIDE == 8
+/* Makes x a NaN in the lanes where a or b is one. */
+OTC_INLINE otc_vector otc_with_nans(otc_vector x, otc_vector a, otc_vector b) {
+#if OTC_SIDE == 16
+  uint16 unordered;
+  __asm__("vcmpunordps %3, %2, %1\n\tvpternlogd $255, %0, %0, %0%{%1%}"
+          : "+v"(x), "=Yk"(unordered)
+          : "v"(a), "v"(b));
+  return x;
+#elif OTC_SIDE == 8
   __asm__("vcmpunordps %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
-  return (otc_register)a;
+  return (otc_vector)((otc_register)x | (otc_register)a);
 #else
-  return (otc_register)((a != a) | (b != b));
+  return (otc_vector)((otc_register)x | (otc_register)((a != a) | (b != b)));
 #endif
 }
 
 /* These two pass a NaN in any of the three on. */
 OTC_INLINE otc_vector otc_maximum_lanes(otc_vector a, otc_vector b, otc_vector best) {
-  return (otc_vector)((otc_register)otc_at_least(best, otc_at_least(a, b)) | otc_either_is_nan(a, b));
+  return otc_with_nans(otc_at_least(best, otc_at_least(a, b)), a, b);
 }
 OTC_INLINE otc_vector otc_minimum_lanes(otc_vector a, otc_vector b, otc_vector best) {
-  return (otc_vector)((otc_register)otc_at_most(best, otc_at_most(a, b)) | otc_either_is_nan(a, b));
+  return otc_with_nans(otc_at_most(best, otc_at_most(a, b)), a, b);
 }
 
 /* Under AVX2, swaps the second pair of lanes with the third. */
@@ -132,20 +139,6 @@ OTC_INLINE otc_register otc_swap_pairs_of_words(otc_register x) {
 #else
 #define otc_swap_pairs(x) (x)
 #endif
-
-/* With those pairs swapped, since a loop that swaps back once spares a shuffle for each term. It reads
- * nothing after the last. */
-OTC_INLINE otc_vector otc_load_every_other(const float *from) {
-  otc_vector x = {0};
-#if OTC_SIDE == 8
-  __asm__("vshufps $0xd8, %2, %1, %0"
-          : "=x"(x)
-          : "x"(*(const otc_vector *)from), "m"(*(const otc_vector *)(from + 7)));
-#else
-  for (int lane = 0; lane < OTC_SIDE; lane++) x[lane] = from[2 * lane];
-#endif
-  return x;
-}
 
 OTC_INLINE otc_vector otc_round_lanes(otc_vector x) {
 #if OTC_SIDE == 16
@@ -219,6 +212,7 @@ typedef struct __attribute__((may_alias)) {
 
 OTC_INLINE otc_register otc_load_lanes(const void *from, enum otc_storage type, int64 count) {
   otc_register x;
+  if (count >= OTC_SIDE && type == OTC_AS_float) return *(const otc_register *)from;
 #define OTC_LOAD(instruction)                                                                                \
   __asm__(instruction " (%1), %0%{%2%}%{z%}"                                                                 \
           : "=v"(x)                                                                                          \
@@ -237,7 +231,12 @@ OTC_INLINE void otc_store_lanes(void *to, otc_register x, int size, int64 count)
   __asm__(instruction " %1, (%2)%{%3%}"                                                                      \
           : "+m"(*(otc_line *)to)                                                                            \
           : "v"(x), "r"(to), "Yk"(otc_first_lanes(count)))
-  if (size == 1)
+  typedef uint8 bytes __attribute__((vector_size(OTC_SIDE), aligned(1), may_alias));
+  if (count >= OTC_SIDE && size == 1)
+    *(bytes *)to = __builtin_convertvector(x, bytes);
+  else if (count >= OTC_SIDE)
+    *(otc_register *)to = x;
+  else if (size == 1)
     OTC_STORE("vpmovdb");
   else
     OTC_STORE("vmovups");
@@ -283,6 +282,25 @@ OTC_INLINE void otc_store_lanes(void *to, otc_register x, int size, int64 count)
 }
 
 #endif
+
+/* With its pairs swapped, since a loop that swaps back once spares a shuffle for each term. It reads nothing
+ * after the last. Only AVX-512 takes fewer than all lanes. */
+OTC_INLINE otc_vector otc_load_every_other(const float *from, int64 count) {
+  otc_vector x = {0};
+#if OTC_SIDE == 16
+  const int64 span = 2 * count - 1;
+  x = (otc_vector)otc_shuffle(otc_load_lanes(from, OTC_AS_float, span),
+                              otc_load_lanes(from + 15, OTC_AS_float, otc_max(span - 15, 0)), 0, 2, 4, 6, 8,
+                              10, 12, 14, 17, 19, 21, 23, 25, 27, 29, 31);
+#elif OTC_SIDE == 8
+  __asm__("vshufps $0xd8, %2, %1, %0"
+          : "=x"(x)
+          : "x"(*(const otc_vector *)from), "m"(*(const otc_vector *)(from + 7)));
+#else
+  for (int lane = 0; lane < count; lane++) x[lane] = from[2 * lane];
+#endif
+  return x;
+}
 
 /* Of integers up to 255, where those below 0 become 0. */
 OTC_INLINE void otc_store_saturated(void *to, otc_register x, int64 count) {
