@@ -32,9 +32,9 @@ typedef uint16 bfloat16;
 
 OTC_INLINE int64 otc_checked(int64 index, int64 extent, int32 *fault) {
   int64 position = index + (index < 0 ? extent : 0);
-  int64 inside = -(int64)((uint64)position < (uint64)extent);
-  *fault |= (int32)inside + 1;
-  return position & inside; /* a branch here would keep the reading loop from vectorising */
+  if (__builtin_expect((uint64)position < (uint64)extent, 1)) return position;
+  *fault = 1;
+  return 0;
 }
 
 /* A compiler moves the reciprocal out of a loop, where a division would take longer than a short row. It is

@@ -1,7 +1,7 @@
 /* Finds the largest keys of a line, in order.
  *
  * Keys above a floor are collected in the order of their positions. When there are twice as many as are
- * wanted, the worse half goes, and the floor rises to the worst that stays. So for 50 of 128,000 random keys,
+ * wanted, the worse half goes, and the floor rises to just below the rest. So for 50 of 128,000 random keys,
  * some 600 are collected, and nearly all time is a SIMD comparison with the floor. */
 
 typedef struct {
@@ -41,11 +41,14 @@ OTC_INLINE int64 otc_count_above(const void *keys, int size, int64 count, uint64
   return above;
 }
 
-/* Finds the least key that stays, a bit at a time. */
+/* Finds a bound that parts the keys that stay from the others, a bit at a time. */
 OTC_INLINE void otc_drop_worst(otc_selection *s) {
   uint64 least = 0;
-  for (uint64 bit = 1ULL << (8 * s->size - 1); bit; bit /= 2)
-    least |= otc_count_above(s->keys, s->size, s->count, (least | bit) - 1) >= s->wanted ? bit : 0;
+  for (uint64 bit = 1ULL << (8 * s->size - 1); bit; bit /= 2) {
+    const int64 staying = otc_count_above(s->keys, s->size, s->count, (least | bit) - 1);
+    least |= staying >= s->wanted ? bit : 0;
+    if (staying == s->wanted) break;
+  }
   int64 ties = s->wanted - otc_count_above(s->keys, s->size, s->count, least), kept = 0;
   for (int64 at = 0; at < s->count; at++) {
     const uint64 key = otc_key_at(s->keys, s->size, at);
