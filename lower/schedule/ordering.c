@@ -38,11 +38,13 @@ static __isl_give isl_schedule *compute_schedule(const scheduler *s) {
   model->largest_extent = STAND_IN_EXTENT;
   isl_union_set *instances = isl_union_set_empty_ctx(model->isl);
   isl_union_map *flow = otc_flow_dependences(model), *close = isl_union_map_copy(flow);
-  for (int i = 0; i < s->count; i++) {
+  for (int i = 0, last_full = -1; i < s->count; i++) {
     instances = isl_union_set_add_set(instances, otc_domain_of(model, i));
+    int before = is_full(s, i) && last_full >= 0 ? last_full : i - 1;
     if (i)
       close = isl_union_map_add_map(
-          close, isl_map_apply_domain(otc_instances_at(model, i), otc_instances_at(model, i - 1)));
+          close, isl_map_apply_domain(otc_instances_at(model, i), otc_instances_at(model, before)));
+    if (is_full(s, i)) last_full = i;
   }
   model->largest_extent = 0;
   isl_schedule_constraints *constraints = isl_schedule_constraints_on_domain(instances);

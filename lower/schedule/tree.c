@@ -90,13 +90,24 @@ static otc_status vectorise(otc_tree *t, otc_handle *loop, bool in_strips) {
   return vectorise_segment(t, loop, peels, in_strips);
 }
 
+/* A few rows in one pass along X load their shared terms once. */
+static otc_status jam_rows(otc_tree *t, otc_handle *rows, otc_handle *lanes) {
+  enum { ROWS = 2 };
+  const otc_axis *p = &t->m->axes[OTC_P];
+  if (p->dynamic || p->extent % ROWS || p->per_block % ROWS) return OTC_OK;
+  otc_handle *few = otc_split(t, rows, ROWS);
+  otc_unroll(few);
+  return otc_reorder(t, few, lanes);
+}
+
 /* Several terms in one pass along X spare loading and storing the results in between. */
 static otc_status unroll_and_jam(otc_tree *t, otc_handle *terms, otc_handle *rows, otc_handle *lanes) {
   otc_handle *few, *tail;
   OTC_TRY(otc_split_with_tail(t, terms, t->m->unroll, &few, &tail));
   otc_unroll(few);
   if (rows) OTC_TRY(otc_reorder(t, few, rows));
-  return otc_reorder(t, few, lanes);
+  OTC_TRY(otc_reorder(t, few, lanes));
+  return rows ? jam_rows(t, rows, lanes) : OTC_OK;
 }
 
 /* ---- Passes ---- */
