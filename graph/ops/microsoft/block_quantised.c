@@ -104,6 +104,11 @@ static const float code_values[2][16] = {
      0.24611230194568634F, 0.33791524171829224F, 0.44070982933044434F, 0.5626170039176941F,
      0.7229568362236023F, 1}};
 
+/* Cuts x into so many lines, and makes each a column. */
+static otc_expr side_by_side(otc_builder *b, otc_expr x, int64_t lines) {
+  return otc_swap_axes(b, otc_reshape(b, x, OTC_SHAPE(lines, otc_count(x) / lines)), 0, 1);
+}
+
 /* The blocks run through the flat matrix [N, K], and a byte's upper half comes first. */
 static otc_expr matmul_bnb4(otc_builder *b) {
   int64_t terms = otc_expect_range(b, "K", otc_attr_positive(b, "K"), 1, INT32_MAX),
@@ -116,15 +121,18 @@ static otc_expr matmul_bnb4(otc_builder *b) {
   bool is_transposed = otc_attr_int(b, "transB", 1);
   otc_expr x = left_operand(b, is_transposed ? terms : columns);
   otc_expr bytes =
-      in_shape(b, "B", expect_type(b, "B", otc_input(b, 1), OTC_U8), OTC_SHAPE(otc_ceil_div(count, 2), 1));
+      in_shape(b, "B", expect_type(b, "B", otc_input(b, 1), OTC_U8), OTC_SHAPE(otc_ceil_div(count, 2)));
   otc_expr scales = in_shape(b, "absmax", expect_type(b, "absmax", otc_input(b, 2), x->dtype),
                              OTC_SHAPE(otc_ceil_div(count, block)));
-  otc_expr codes = otc_merge_axes(b, otc_slice(b, otc_unpack_codes(b, bytes, 1, 4), 1, 1, 2, -1), 0);
+  /* If each column has whole blocks, the columns go side by side, as a product's vectors read them. */
+  int64_t lines = is_transposed && terms % block == 0 ? columns : 1;
+  bytes = otc_binary(b, OTC_BIT_OR, otc_with(b, OTC_SHR, bytes, 4), otc_with(b, OTC_SHL, bytes, 4));
+  otc_expr codes = otc_unpack_codes(b, side_by_side(b, bytes, lines), 0, 4);
+  scales = otc_repeat_each(b, otc_cast(b, side_by_side(b, scales, lines), OTC_F32), 0, block);
   otc_expr values = otc_take(b, otc_constant(b, OTC_F32, OTC_SHAPE(16), code_values[format]), 0,
-                             otc_cast(b, otc_slice(b, codes, 0, 0, count, 1), OTC_I32));
-  values = otc_mul(b, values,
-                   otc_slice(b, otc_repeat_each(b, otc_cast(b, scales, OTC_F32), 0, block), 0, 0, count, 1));
-  otc_expr w = otc_reshape(b, otc_cast(b, values, x->dtype), OTC_SHAPE(columns, terms));
+                             otc_cast(b, otc_slice(b, codes, 0, 0, count / lines, 1), OTC_I32));
+  values = otc_cast(b, otc_mul(b, values, otc_slice(b, scales, 0, 0, count / lines, 1)), x->dtype);
+  otc_expr w = otc_reshape(b, otc_swap_axes(b, values, 0, 1), OTC_SHAPE(columns, terms));
   return like_left_operand(b, otc_matmul(b, x, is_transposed ? otc_swap_axes(b, w, 0, 1) : w));
 }
 
