@@ -48,8 +48,9 @@ typedef struct routine {
   otc_routine base;
   otc_onednn_choice choice; /* for one slice, if there are slices */
   otc_onednn_slicing slicing;
-  otc_onednn_winograd winograd; /* it runs in place of the primitive, in the same workspace */
-  otc_digest weights;           /* equal for routines that may be given the same constant weights */
+  otc_onednn_winograd winograd;   /* it runs in place of the primitive, in the same workspace */
+  otc_onednn_depthwise depthwise; /* so does this, and needs none */
+  otc_digest weights;             /* equal for routines that may be given the same constant weights */
   LIST_ENTRY(routine) link;
   /* Weights that change, or are kept in another layout than the primitive's, are packed in every run, into
    * the start of the workspace. The slices' staging memory and the scratchpad follow. */
@@ -125,6 +126,7 @@ static otc_status run_primitive(void *context, void *const pointers[OTC_CALL_SLO
 
 static otc_status run(const otc_routine *base, void *const pointers[OTC_CALL_SLOTS], void *workspace) {
   routine *r = (routine *)base;
+  if (r->depthwise.run) return r->depthwise.run(&r->depthwise, pointers);
   if (r->winograd.workspace_bytes && otc_onednn_allows_winograd(&r->winograd, pointers, base->packed_bytes))
     return otc_onednn_run_winograd(&r->winograd, pointers, workspace);
   dnnl_primitive_t *code = &r->primitive->code;
@@ -256,6 +258,7 @@ static otc_status prepare(otc_library *base, const otc_call *call, otc_routine *
   if (!status && r->choice.description) {
     if (problem.packs) status = arrange_packing(l, r, call);
     if (!status) status = make_operands(l, r);
+    if (!status) status = otc_onednn_plan_depthwise(&r->arena, call, &r->choice, &r->depthwise);
     if (!status && otc_onednn_suits_winograd(call))
       status = otc_onednn_plan_winograd(&r->arena, call, &r->choice.stored, &r->winograd);
     if (r->winograd.workspace_bytes > r->base.workspace_bytes)

@@ -106,3 +106,15 @@ bool otc_onednn_allows_winograd(const otc_onednn_winograd *winograd, void *const
                                 size_t weight_bytes);
 otc_status otc_onednn_run_winograd(const otc_onednn_winograd *winograd, void *const pointers[OTC_CALL_SLOTS],
                                    float *workspace);
+
+/* How a depthwise conv runs on strips of results. */
+typedef struct otc_onednn_depthwise {
+  otc_call call;
+  otc_onednn_repacking weights; /* only says where they are */
+  /* NULL if the conv does not run so. */
+  otc_status (*run)(const struct otc_onednn_depthwise *depthwise, void *const pointers[OTC_CALL_SLOTS]);
+} otc_onednn_depthwise;
+
+/* The weights stay as they are stored for the primitive. The result refers to `arena` and `choice`. */
+otc_status otc_onednn_plan_depthwise(otc_arena *arena, const otc_call *call, const otc_onednn_choice *choice,
+                                     otc_onednn_depthwise *out);

@@ -154,6 +154,26 @@ static void trained_3x3_convs_run_on_winograd_tiles(void **state) {
   omp_set_num_threads(threads);
 }
 
+static void wide_depthwise_windows_are_right_at_every_border(void **state) {
+  (void)state;
+  for (long seed = 0; seed < 120; seed++) {
+    srand48(seed);
+    /* Under SSE 4.1, a residual needs the channels in fours. */
+    int64_t channels = ONE_OF(4, 16, 24, 32, 96) + (seed & 2 ? 0 : ONE_OF(0, 1)), height = ONE_OF(1, 3, 5, 7),
+            width = ONE_OF(5, 7);
+    otc_conv_geometry geometry = {
+        channels, {1, 1}, {ONE_OF(1, 1, 2), 1}, {height / 2, ONE_OF(0, 2, 3)}, {height / 2, ONE_OF(0, 2, 3)}};
+    int64_t columns = otc_max_i64(1 + lrand48() % 45, width - geometry.pad_before[1] - geometry.pad_after[1]);
+    otc_call call = conv((otc_shape){4, {ONE_OF(1, 2), channels, height + lrand48() % 6, columns}},
+                         (otc_shape){4, {channels, 1, height, width}}, geometry);
+    call = with_epilogue(call, seed % EPILOGUES);
+    if (!check_call(library, &call)) fail_msg("call %ld is refused", seed);
+  }
+  otc_call prefetched = conv((otc_shape){4, {1, 40, 120, 115}}, (otc_shape){4, {40, 1, 5, 5}},
+                             (otc_conv_geometry){40, {1, 1}, {1, 1}, {2, 2}, {2, 2}});
+  assert_true(check_large_call(library, &prefetched));
+}
+
 static otc_call random_conv(void) {
   int spatial = (int)ONE_OF(1, 2, 2, 2, 3);
   otc_conv_geometry geometry = {ONE_OF(1, 1, 1, 2, 3, 17)};
@@ -425,6 +445,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(long_convs_run_in_slices),
       cmocka_unit_test(large_images_run_in_slices_of_rows),
       cmocka_unit_test(trained_3x3_convs_run_on_winograd_tiles),
+      cmocka_unit_test(wide_depthwise_windows_are_right_at_every_border),
       cmocka_unit_test(random_convs_are_right_or_refused),
       cmocka_unit_test(random_matmuls_are_right_or_refused),
       cmocka_unit_test(what_it_cannot_do_is_refused),

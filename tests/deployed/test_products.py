@@ -88,9 +88,9 @@ def gated():
     return g
 
 
-def bitsandbytes(kind):
+def bitsandbytes(kind, block=64):
     g = Quantised()
-    weights = g.store(g.codes(np.uint8, 35 * 24)), g.scales(-(-35 * 48 // 64), size=1)
+    weights = g.store(g.codes(np.uint8, 35 * 24)), g.scales(-(-35 * 48 // block), size=1)
     g.outputs = [
         g(
             "MatMulBnb4",
@@ -99,7 +99,7 @@ def bitsandbytes(kind):
             domain="com.microsoft",
             K=48,
             N=35,
-            block_size=64,
+            block_size=block,
             quant_type=kind,
         )
     ]
@@ -200,6 +200,7 @@ CASES |= {
     "gated": gated,
     "bnb-fp4": lambda: bitsandbytes(0),
     "bnb-nf4": lambda: bitsandbytes(1),
+    "bnb-whole-blocks": lambda: bitsandbytes(1, 16),
     "integers-extreme": lambda: integers(np.uint8, np.int8, extreme=True),
     "integers-ragged": lambda: integers(np.uint8, np.int8, rows=1, terms=1027, columns=3),
     "integer-conv": lambda: integer_conv(np.int8, pads=[1, 0, 2, 1], strides=[2, 1]),

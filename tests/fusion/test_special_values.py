@@ -115,5 +115,19 @@ def test_a_large_conv_keeps_each_special_value_within_its_windows(tmp_path, spec
     assert case["passed"], case["error"]
 
 
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_a_wide_depthwise_conv_keeps_each_special_value_within_its_windows(tmp_path, activation):
+    g = Graph()
+    x, w = g.random((1, 9, 31, 19)), g.random((19, 1, 7, 7))
+    x[0, 4, 1, 3], x[0, 0, 14, 18], x[0, 8, 30, 7] = SPECIAL.values()
+    padded = np.pad(x[0], [(3, 3), (3, 3), (0, 0)]).astype(np.float64)
+    y = np.einsum("hwcrs,crs->chw", np.lib.stride_tricks.sliding_window_view(padded, (7, 7), (0, 1)), w[:, 0])
+    image = g("Transpose", g.feed(x), perm=[0, 3, 1, 2])
+    g.outputs = [ACTIVATIONS[activation][0](g, g("Conv", image, g.store(w), group=19, pads=[3] * 4))]
+    g.expected = lambda: [ACTIVATIONS[activation][1](y)[None].astype(np.float32)]
+    (case,) = run_directories([g.write(tmp_path / "conv")], "cpu").values()
+    assert case["passed"], case["error"]
+
+
 def test_strict_nan_overrides_finite_math(report):
     assert all(case["passed"] for case in report("cpu", "--finite-math", "--strict-nan").values())

@@ -84,8 +84,8 @@ def saturated_bytes(g):
     known(g, [y], np.clip(np.rint(x), 0, 255).astype(np.uint8))
 
 
-def shared_terms(g, dtype):
-    a, b = (g.rng.integers(-9, 10, shape).astype(dtype) for shape in [(19, 75), (75, 301)])
+def shared_terms(g, dtype, rows=19):
+    a, b = (g.rng.integers(-9, 10, shape).astype(dtype) for shape in [(rows, 75), (75, 301)])
     known(g, [g("MatMul", g.feed(a), g.feed(b))], a @ b)
 
 
@@ -153,11 +153,20 @@ CASES = {
         functools.partial(max_pool, shape=(1, 2, 9, 70), size=3, stride=1, pad=1),
         "otc_maximum_lanes",
     ),
+    "short-strided-max": (
+        functools.partial(max_pool, shape=(1, 3, 9, 21), size=3, stride=2, pad=0),
+        "otc_load_every_other",
+    ),
+    "short-dense-max": (
+        functools.partial(max_pool, shape=(1, 2, 9, 13), size=3, stride=1, pad=0),
+        "otc_maximum_lanes",
+    ),
     "strided-sums": (strided_sums, "otc_load_every_other"),
     "strided-and-dense": (strided_and_dense, "otc_swap_pairs(otc_lane_numbers"),
     "far-diagonals": (far_diagonals, "otc_lane_of"),
     "saturated-bytes": (saturated_bytes, "otc_store_saturated"),
     "shared-float64": (functools.partial(shared_terms, dtype=np.float64), "T0[8]["),
+    "shared-in-pairs": (functools.partial(shared_terms, dtype=np.float64, rows=22), "T0[8]["),
     "shared-int32": (functools.partial(shared_terms, dtype=np.int32), "T0[8]["),
     "functions-of-bytes": (functions_of_bytes, "OTC_BY_LANE"),
     "ties-to-bytes": (ties_to_bytes, "otc_nearest_integers"),
@@ -206,3 +215,13 @@ def test_it_is_right(report, name, form, compiler):
 def test_it_is_written_in_vectors(root, name):
     source = execute(PROGRAM, "inspect", root / name / "model.onnx", "--target", "cpu", "--stage", "source")
     assert CASES[name][1] in "".join(re.findall(r"^void \w+\(void \*const.*?^}", source.stdout, re.M | re.S))
+
+
+def test_two_results_of_one_row_share_a_pass(tmp_path):
+    g = Graph()
+    x = g.input(40, 4096)
+    g.outputs = [g(op, x, g.store(np.int64([1]))) for op in ("ReduceMin", "ReduceMax")]
+    model = g.write(tmp_path / "range") / "model.onnx"
+    schedule = execute(PROGRAM, "inspect", model, "--target", "cpu", "--stage", "schedule").stdout
+    (passes,) = re.findall(r"# passes: (.*)", schedule)
+    assert len(passes.split(";")[0].split()) == 2
