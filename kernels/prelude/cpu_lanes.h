@@ -233,7 +233,7 @@ OTC_INLINE void otc_store_lanes(void *to, otc_register x, int size, int64 count)
           : "v"(x), "r"(to), "Yk"(otc_first_lanes(count)))
   typedef uint8 bytes __attribute__((vector_size(OTC_SIDE), aligned(1), may_alias));
   if (count >= OTC_SIDE && size == 1)
-    *(bytes *)to = __builtin_convertvector(x, bytes);
+    __asm__("vpmovdb %1, %0" : "=v"(*(bytes *)to) : "v"(x)); /* GCC's own conversion may take two steps */
   else if (count >= OTC_SIDE)
     *(otc_register *)to = x;
   else if (size == 1)
