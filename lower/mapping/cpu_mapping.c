@@ -49,11 +49,14 @@ static otc_status require_stack(int64_t bytes) {
 /* The prelude transposes bytes and 32-bit elements in registers. Others are read in place, a tile at a time.
  */
 static otc_status map_transpose(const otc_survey *s, otc_mapping *m) {
-  enum { ACROSS = VECTOR, ALONG = 2048 }; /* one cache line of the source, and long runs of the result */
+  /* One cache line of the source. Memory wants long runs of the result, but otherwise it matters more that
+   * the tile stays in the nearest cache. */
+  enum { ACROSS = VECTOR, ALONG = 256, ALONG_IN_MEMORY = 2048 };
+  int64_t along = s->largest > CACHE_BYTES ? ALONG_IN_MEMORY : ALONG;
   otc_axis *r = &m->axes[OTC_R], *x = &m->axes[OTC_X];
   m->axes[OTC_P].per_block = 1;
   r->per_block = choose_tile(s, m, OTC_R, even_tile(r->extent, ACROSS));
-  m->lanes = x->per_block = choose_tile(s, m, OTC_X, even_tile(x->extent, ALONG));
+  m->lanes = x->per_block = choose_tile(s, m, OTC_X, even_tile(x->extent, along));
   m->cpu.streams &= x->per_block % OTC_STREAMED_STRIP == 0;
   int kept = 0;
   for (int i = 0; i < m->staged_count; i++)
