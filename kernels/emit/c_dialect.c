@@ -298,5 +298,6 @@ static void simd_loop(otc_emitter *e, const otc_nest *loop) {
   otc_close(e, outer);
 }
 
-const otc_dialect otc_c_dialect = {"&fault", begin, end,    temporary, initialise,
-                                   combine,  stage, staged, compute,   simd_loop};
+const otc_dialect otc_c_dialect = {
+    "&fault", "otc_checked_by_branch", begin, end, temporary, initialise, combine, stage, staged, compute,
+    simd_loop};

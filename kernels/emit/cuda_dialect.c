@@ -162,5 +162,5 @@ static void compute(otc_emitter *e, otc_instances run) {
   (!by_vector ? otc_emit_statements : m->gpu.ragged ? otc_compute_ragged_vector : otc_compute_vector)(e, run);
 }
 
-const otc_dialect otc_cuda_dialect = {"fault", begin, end,    temporary, initialise,
-                                      combine, stage, staged, compute};
+const otc_dialect otc_cuda_dialect = {"fault",    "otc_checked", begin, end,    temporary,
+                                      initialise, combine,       stage, staged, compute};

@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
   const char *fault; /* the address that otc_checked gets */
+  const char *check; /* what stands for that function, except before a simd loop */
   /* Everything up to the loops, and after them. */
   void (*begin)(otc_emitter *e);
   void (*end)(otc_emitter *e);
@@ -52,10 +53,11 @@ struct otc_emitter {
   otc_lanes lanes;
   otc_verdict *assumed; /* by serial, of the conditions that are tested outside the present loop */
   const char *lane;     /* the position in a vector or strip */
-  bool is_in_stretch;   /* of a loop that a guard has divided */
-  bool swaps_pairs;     /* explicit vectors hold their lanes in the order that otc_load_every_other gives */
-  otc_digest guards;    /* stands for the branches that enclose the current line */
-  otc_table vectors;    /* by otc_vector_key, the array that stands in for an access */
+  bool is_hoisting;
+  bool is_in_stretch; /* of a loop that a guard has divided */
+  bool swaps_pairs;   /* explicit vectors hold their lanes in the order that otc_load_every_other gives */
+  otc_digest guards;  /* stands for the branches that enclose the current line */
+  otc_table vectors;  /* by otc_vector_key, the array that stands in for an access */
 };
 
 void otc_emit(otc_emitter *e, const char *format, ...) OTC_PRINTF(2, 3);

@@ -121,7 +121,8 @@ static const char *choice(otc_emitter *e, const otc_tc_expr *expr) {
 
 static const char *checked(otc_emitter *e, const otc_tc_expr *expr) {
   const char *index = otc_value_of(e, expr->args[0]), *extent = otc_value_of(e, expr->args[1]);
-  return define(e, expr, OTC_TEXT(e, "otc_checked(%s, %s, %s)", index, extent, e->dialect->fault));
+  const char *check = e->is_hoisting ? "otc_checked" : e->dialect->check;
+  return define(e, expr, OTC_TEXT(e, "%s(%s, %s, %s)", check, index, extent, e->dialect->fault));
 }
 
 /* Within the region, and at one point of R if that loop is unrolled. */
@@ -244,8 +245,10 @@ static void hoist(otc_emitter *e, const otc_tc_expr *expr, bool *seen) {
 
 void otc_hoist_from_statement(otc_emitter *e, const otc_tc_statement *s) {
   bool *seen = OTC_NEW(&e->arena, bool, e->tc->expr_count);
+  e->is_hoisting = true;
   hoist(e, s->values[0], seen);
   for (int axis = 0; axis < s->targets[0]->arg_count; axis++) hoist(e, s->targets[0]->args[axis], seen);
+  e->is_hoisting = false;
 }
 
 void otc_hoist_uniform(otc_emitter *e, otc_instances run) {
