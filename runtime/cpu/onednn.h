@@ -2,6 +2,7 @@
 #pragma once
 #include "runtime/library.h"
 
+#include <math.h>
 #include <oneapi/dnnl/dnnl.h>
 
 otc_status otc_onednn_check(dnnl_status_t status, const char *action);
@@ -61,6 +62,14 @@ otc_status otc_onednn_choose(dnnl_engine_t engine, const otc_onednn_problem *pro
 /* Runs a primitive on all the threads that it was made for, and waits. */
 otc_status otc_onednn_execute(const_dnnl_primitive_t primitive, dnnl_stream_t stream, int count,
                               const dnnl_exec_arg_t *arguments);
+
+/* The bounds that the call's activation clips to; infinite if it has none. */
+static inline float otc_onednn_low(const otc_call *call) {
+  return call->activation == OTC_CLIP ? call->low : call->activation == OTC_RELU ? 0 : -INFINITY;
+}
+static inline float otc_onednn_high(const otc_call *call) {
+  return call->activation == OTC_CLIP ? call->high : INFINITY;
+}
 
 /* Applies the call's activation to its result, which oneDNN has computed without one. */
 void otc_onednn_activate(const otc_call *call, float *y);

@@ -3,8 +3,6 @@
  * result that is still in the cache. */
 #include "runtime/cpu/onednn.h"
 
-#include <math.h>
-
 enum { CHUNK = 1 << 12, PARALLEL_ELEMENTS = 1 << 14 };
 
 #ifdef __x86_64__
@@ -21,8 +19,7 @@ clip(float *y, int64_t count, float low, float high) {
 
 void otc_onednn_activate(const otc_call *call, float *y) {
   int64_t count = otc_shape_count(&call->operands[OTC_CALL_Y].shape);
-  bool is_relu = call->activation == OTC_RELU;
-  float low = is_relu ? 0 : call->low, high = is_relu ? INFINITY : call->high;
+  float low = otc_onednn_low(call), high = otc_onednn_high(call);
 #pragma omp parallel for schedule(static) if (count >= PARALLEL_ELEMENTS)
   for (int64_t at = 0; at < count; at += CHUNK) clip(y + at, otc_min_i64(CHUNK, count - at), low, high);
 }

@@ -6,7 +6,6 @@
 #ifdef __x86_64__
 
 #include <immintrin.h>
-#include <math.h>
 
 #define AVX512 __attribute__((target("avx512f")))
 #define INLINED AVX512 inline __attribute__((always_inline))
@@ -54,9 +53,8 @@ static uint32_t columns_inside(const strip *s, int64_t width, int taps) {
 static INLINED void store_results(const otc_call *call, const strip *s, int64_t channel, __mmask16 lanes,
                                   const __m512 sums[STRIP]) {
   const int64_t channels = call->conv.groups;
-  const bool activates = call->activation, clips = call->activation == OTC_CLIP;
-  const __m512 low = _mm512_set1_ps(clips ? call->low : 0),
-               high = _mm512_set1_ps(clips ? call->high : INFINITY);
+  const bool activates = call->activation;
+  const __m512 low = _mm512_set1_ps(otc_onednn_low(call)), high = _mm512_set1_ps(otc_onednn_high(call));
   int64_t at = channel;
   UNROLLED for (int i = 0; i < STRIP; i++, at += channels) {
     if (i == s->count) break;

@@ -237,10 +237,7 @@ static void write_tile(const worker *k, tile t, int64_t position) {
   result_row rows[2];
   for (int i = 0; i < 2; i++) {
     rows[i] = (result_row){call->operands[OTC_CALL_BIAS].present ? k->pointers[OTC_CALL_BIAS] : k->zeros,
-                           .low = call->activation == OTC_CLIP ? call->low
-                                  : call->activation           ? 0
-                                                               : -INFINITY,
-                           .high = call->activation == OTC_CLIP ? call->high : INFINITY};
+                           .low = otc_onednn_low(call), .high = otc_onednn_high(call)};
     for (int j = 0; j < 2; j++) {
       rows[i].residuals[j] = pixel_of(k, OTC_CALL_RESIDUAL, t, i, j, k->zeros);
       rows[i].results[j] = pixel_of(k, OTC_CALL_Y, t, i, j, k->discarded);
