@@ -37,7 +37,7 @@ OTC_INLINE int64 otc_checked(int64 index, int64 extent, int32 *fault) {
   return position & inside; /* a branch here would keep the reading loop from vectorising */
 }
 
-/* For a loop that checks each element. It is faster in scalars than with a vector's gather. */
+/* For a loop that checks each element, where the branch costs less than the masks. */
 OTC_INLINE int64 otc_checked_by_branch(int64 index, int64 extent, int32 *fault) {
   int64 position = index + (index < 0 ? extent : 0);
   if (__builtin_expect((uint64)position < (uint64)extent, 1)) return position;

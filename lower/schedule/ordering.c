@@ -26,8 +26,9 @@ static bool reduces(const scheduler *s, int statement) {
   return s->model->tc->statements.at[statement].update != OTC_TC_ASSIGN;
 }
 
-/* Statements that share no temporary still read the same inputs, so each is drawn to the one before. A
- * reduction's dependence on itself keeps isl from taking its loop for a parallel one. */
+/* Statements that share no temporary still read the same inputs, so each is drawn to the one before, and
+ * one that runs at every point to the last such. A reduction's dependence on itself keeps isl from taking its
+ * loop for a parallel one. */
 static __isl_give isl_schedule *compute_schedule(const scheduler *s) {
   otc_polyhedral_model *model = s->model;
   /* With this on, isl keeps a parallel statement apart from the reduction that reads it. */
